@@ -74,7 +74,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         "--workers",
         type=int,
         metavar="N",
-        help="processes that prepare batches (default: none on a CPU, up to 8 for a GPU)",
+        help="processes that prepare batches (default: none on a CPU, up to 16 for a GPU)",
     )
 
 

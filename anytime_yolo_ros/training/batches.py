@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, default_collate
 
 from anytime_yolo_ros.data.dataset import Sample
 from anytime_yolo_ros.errors import AnytimeYoloError
@@ -66,9 +66,10 @@ class Batches:
             epoch, place = divmod(request.step * recipe.batch_size + slot, len(photos))
             first = photos[_shuffled(len(photos), recipe.seed, epoch)[place]]
             image, rows = augment(first, another, size, settings, random)
-            images.append(image)
+            images.append(torch.from_numpy(image))
             labels.append(np.pad(rows, ((0, 0), (0, 1)), constant_values=index))
-        return Batch(torch.from_numpy(np.stack(images)), torch.from_numpy(np.concatenate(labels)))
+        # In a worker, this stacks straight into shared memory.
+        return Batch(default_collate(images), torch.from_numpy(np.concatenate(labels)))
 
     def stream(self, requests: Iterable[Request], workers: int) -> Iterator[Batch]:
         """The requests' batches, on the device. Workers take requests a few steps ahead."""
@@ -79,8 +80,7 @@ class Batches:
             sampler=requests,
             num_workers=workers,
             pin_memory=device.type == "cuda",
-            # Forking a process that has OpenVINO's or CUDA's threads can crash it.
-            multiprocessing_context="spawn" if workers else None,
+            multiprocessing_context="fork" if workers else None,  # So that they share the cache.
             worker_init_fn=_use_one_thread,
         )
         for batch in loader:

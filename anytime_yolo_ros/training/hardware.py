@@ -20,7 +20,7 @@ Answer = TypeVar("Answer")
 
 # The others wait while the leader validates. A process that dies is noticed by torchrun instead.
 _PATIENCE = timedelta(hours=6)
-_MAX_WORKERS = 8
+_MAX_WORKERS = 16
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
 
 

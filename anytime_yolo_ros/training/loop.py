@@ -20,6 +20,7 @@ from anytime_yolo_ros.training.loss import LOSS_NAMES
 from anytime_yolo_ros.training.objective import Objective
 from anytime_yolo_ros.training.optimization import Optimization
 from anytime_yolo_ros.training.recipe import Recipe
+from anytime_yolo_ros.training.replay import replayed_passes
 from anytime_yolo_ros.training.statistics import Statistics
 
 _MAX_SKIPPED_IN_A_ROW = 20
@@ -72,7 +73,8 @@ class Loop:
         if self.position.progress >= 1:
             return
         started = time.monotonic() - self.position.seconds
-        with quick_depthwise(self._model), dense_gradients(self._model):
+        model = self._model
+        with quick_depthwise(model), dense_gradients(model), replayed_passes(model):
             for batch in self._batches.stream(self._requests(), workers):
                 self._record(self._step(batch))
                 self._advance(time.monotonic() - started)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,26 +29,33 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            kernels = [kernel for kernel in group["params"] if kernel.grad is not None]
+            if not kernels:
+                continue
+            directions = self._nesterov(kernels, group["momentum"])
+            torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
             by_shape = defaultdict(list)
-            for kernel in group["params"]:
-                if kernel.grad is not None:
-                    by_shape[kernel.shape].append(kernel)
-            for kernels in by_shape.values():
-                directions = [self._nesterov(kernel, group["momentum"]) for kernel in kernels]
-                updates = _orthogonalise(torch.stack(directions).to(self._dtype)).float()
-                rate = group["lr"] * _UPDATE_RMS * max(updates.shape[1:]) ** 0.5
-                for kernel, update in zip(kernels, updates, strict=True):
-                    stored = kernel.permute(0, 2, 3, 1)
-                    stored.mul_(1 - group["lr"] * group["weight_decay"])
-                    stored.sub_(update.reshape(stored.shape), alpha=rate)
+            for kernel, direction in zip(kernels, directions, strict=True):
+                by_shape[direction.shape].append((_as_matrix(kernel), direction))
+            for shape, pairs in by_shape.items():
+                matrices, alike = zip(*pairs, strict=True)
+                updates = _orthogonalise(torch.stack(alike).to(self._dtype)).float().contiguous()
+                rate = group["lr"] * _UPDATE_RMS * max(shape) ** 0.5
+                torch._foreach_sub_(matrices, updates.unbind(), alpha=rate)
 
-    def _nesterov(self, kernel: Tensor, momentum: float) -> Tensor:
-        assert kernel.grad is not None
-        gradient = kernel.grad.permute(0, 2, 3, 1).flatten(1)  # A view, in channels-last.
-        state = self.state[kernel]
-        if not state:
-            state["average"] = torch.zeros_like(gradient)
-        return gradient.lerp(state["average"].lerp_(gradient, 1 - momentum), momentum)
+    def _nesterov(self, kernels: list[Any], momentum: float) -> tuple[Tensor, ...]:
+        gradients = [_as_matrix(kernel.grad) for kernel in kernels]
+        for kernel, gradient in zip(kernels, gradients, strict=True):
+            if not self.state[kernel]:
+                self.state[kernel]["average"] = torch.zeros_like(gradient)
+        averages = [self.state[kernel]["average"] for kernel in kernels]
+        torch._foreach_lerp_(averages, gradients, 1 - momentum)
+        return torch._foreach_lerp(gradients, averages, momentum)
+
+
+def _as_matrix(kernel: Tensor) -> Tensor:
+    """A view, with a row for each output channel. The kernel must be channels-last."""
+    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:

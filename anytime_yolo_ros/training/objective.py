@@ -6,8 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from anytime_yolo_ros.model.network import AnytimeYolo
-from anytime_yolo_ros.training.assignment import assign
+from anytime_yolo_ros.model.network import AnytimeYolo, HeadMaps
+from anytime_yolo_ros.training.assignment import Targets, assign
 from anytime_yolo_ros.training.loss import exit_losses
 from anytime_yolo_ros.training.predictions import Grid, Predictions
 from anytime_yolo_ros.training.recipe import Recipe
@@ -31,7 +31,18 @@ def labelled_objective(
         # The last exit guides the others: they learn from the cells that it finds best.
         targets = assign(last, labels, grid, recipe.max_object_cells)
         losses = exit_losses(last, targets, grid)
-        for exit in early_exits:
-            early = exit_losses(Predictions.from_maps([maps[at] for at in exit]), targets, grid)
-            losses = losses + early * recipe.early_exit_gain / len(early_exits)
+        if early_exits:
+            early = _mean_losses([[maps[at] for at in exit] for exit in early_exits], targets, grid)
+            losses = losses + early * recipe.early_exit_gain
         return losses * losses.new_tensor([recipe.box_gain, recipe.class_gain, recipe.dfl_gain])
+
+
+def _mean_losses(exits: list[list[HeadMaps]], targets: Targets, grid: Grid) -> Tensor:
+    """The exits go through the loss as one long batch, which takes fewer kernels."""
+    each = [Predictions.from_maps(maps) for maps in exits]
+    if len(each) == 1:
+        return exit_losses(each[0], targets, grid)
+    batch_size = len(each[0].class_logits)
+    images = torch.cat([targets.images + place * batch_size for place in range(len(each))])
+    repeated = Targets(images, *(torch.cat([column] * len(each)) for column in targets[1:]))
+    return exit_losses(Predictions(*map(torch.cat, zip(*each, strict=True))), repeated, grid)

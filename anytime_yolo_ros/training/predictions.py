@@ -1,6 +1,7 @@
 """An exit's head maps as one row per cell, and the box geometry that training needs."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -18,12 +19,17 @@ class Grid(NamedTuple):
 
     @classmethod
     def over(cls, images: Tensor) -> "Grid":
-        centres, strides = [], []
-        for stride in STRIDES:
-            rows, columns = (torch.arange(side // stride) + 0.5 for side in images.shape[2:])
-            centres.append(torch.cartesian_prod(rows, columns).flip(1) * stride)
-            strides.append(torch.full((len(centres[-1]), 1), float(stride)))
-        return cls(torch.cat(centres).to(images.device), torch.cat(strides).to(images.device))
+        return _grid(*images.shape[2:], images.device)
+
+
+@cache
+def _grid(height: int, width: int, device: torch.device) -> Grid:
+    centres, strides = [], []
+    for stride in STRIDES:
+        rows, columns = (torch.arange(side // stride) + 0.5 for side in (height, width))
+        centres.append(torch.cartesian_prod(rows, columns).flip(1) * stride)
+        strides.append(torch.full((len(centres[-1]), 1), float(stride)))
+    return Grid(torch.cat(centres).to(device), torch.cat(strides).to(device))
 
 
 class Predictions(NamedTuple):

@@ -1,14 +1,12 @@
 """Pieces as PyTorch runs them, in float16 and channels last, captured as CUDA graphs."""
 
 from collections.abc import Callable
-from ctypes import c_void_p
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import torch
 from cuda.bindings import driver
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
 from anytime_yolo_ros.architecture import IMAGE
 from anytime_yolo_ros.images import Shape
@@ -16,11 +14,11 @@ from anytime_yolo_ros.model.network import Features, HeadMaps, load_model
 from anytime_yolo_ros.planning.plan import Piece, Plan
 from anytime_yolo_ros.runtime.backend import BackendOptions
 from anytime_yolo_ros.runtime.backends.gpu.device import Device, Resources, call
-from anytime_yolo_ros.runtime.backends.gpu.kernels import Kernels, load_kernels
+from anytime_yolo_ros.runtime.backends.gpu.kernels import load_kernels
 from anytime_yolo_ros.runtime.backends.gpu.network import CapturedPiece, Map, Network
+from anytime_yolo_ros.runtime.backends.gpu.torch_layers import dense, find_fuser, swap_layers
 from anytime_yolo_ros.runtime.graphs import Borders, find_borders
 
-_VALUES_PER_THREAD = 4
 _KEEPS_GRAPHS = hasattr(torch.cuda.CUDAGraph, "raw_cuda_graph")  # From torch 2.8.
 
 
@@ -28,10 +26,11 @@ class TorchCompiler:
     name = "cuda"
 
     def __init__(self, options: BackendOptions, device: Device) -> None:
-        self.version: object = (str(torch.__version__), torch.backends.cudnn.version())
         self._device = _torch_device(device)
+        fuser = find_fuser(self._device)
+        self.version: object = (str(torch.__version__), torch.backends.cudnn.version(), bool(fuser))
         self._model = load_model(options.weights).fused().half()
-        _fuse_activations(self._model, load_kernels(device, False))
+        swap_layers(self._model, load_kernels(device, False), fuser)
         self._model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._model.to(self._device)  # Last, because a plain copy is done when it returns.
 
@@ -50,7 +49,7 @@ class TorchCompiler:
         with torch.cuda.stream(stream), torch.no_grad(), torch.autocast("cuda", enabled=False):
             image = torch.zeros(1, *shape, 3, dtype=torch.float16, device=self._device)
             features = {IMAGE: image.permute(0, 3, 1, 2)}
-            warm_up = dict(features)  # cuDNN picks its kernels now, which no capture may do.
+            warm_up = dict(features)  # Kernels are picked and compiled now, as no capture may.
             for piece in borders:
                 self._run(piece, borders[piece], warm_up)
             del warm_up
@@ -70,7 +69,7 @@ class TorchCompiler:
         self._model.run_blocks(features, piece.blocks)
         shared.update({block: features[block] for block in borders.writes})
         heads = self._model.run_heads(features, piece.heads)
-        return {at: (_dense(classes), _dense(boxes)) for at, (classes, boxes) in heads.items()}
+        return {at: (dense(classes), dense(boxes)) for at, (classes, boxes) in heads.items()}
 
 
 def _record(
@@ -95,40 +94,8 @@ def _copy_capture(resources: Resources) -> int:
     return resources.own(call(driver.cuGraphClone, graph), driver.cuGraphDestroy)
 
 
-class _ConvSilu(nn.Module):
-    """Two kernels where torch has three. On a small network, launches are most of the time."""
-
-    def __init__(self, conv: nn.Conv2d, kernels: Kernels) -> None:
-        super().__init__()
-        self.conv = conv
-        self._kernels = kernels
-
-    def forward(self, x: Tensor) -> Tensor:
-        conv = self.conv
-        assert conv.bias is not None
-        y = functional.conv2d(x, conv.weight, None, conv.stride, conv.padding, 1, conv.groups)
-        y = _dense(y)
-        arguments = (c_void_p(y.data_ptr()), c_void_p(conv.bias.data_ptr()), y.numel(), y.shape[1])
-        threads = -(-y.numel() // _VALUES_PER_THREAD)
-        launch = self._kernels.bind("bias_silu", *arguments, threads=threads)
-        launch.enqueue(torch.cuda.current_stream().cuda_stream)
-        return y
-
-
-def _fuse_activations(module: nn.Module, kernels: Kernels) -> None:
-    for name, child in module.named_children():
-        if isinstance(child, nn.Sequential) and list(map(type, child)) == [nn.Conv2d, nn.SiLU]:
-            setattr(module, name, _ConvSilu(cast(nn.Conv2d, child[0]), kernels))
-        else:
-            _fuse_activations(child, kernels)
-
-
 def _torch_device(device: Device) -> torch.device:
     return torch.device("cuda", device.index)
-
-
-def _dense(tensor: Tensor) -> Tensor:
-    return tensor.contiguous(memory_format=torch.channels_last)
 
 
 def _map(tensor: Tensor) -> Map:
