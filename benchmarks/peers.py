@@ -19,17 +19,22 @@ from functools import partial
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from anytime_yolo_ros import Detector
+from anytime_yolo_ros.data.dataset import Sample
 from anytime_yolo_ros.data.formats import load_samples
 from anytime_yolo_ros.data.photos import read_photo
 from anytime_yolo_ros.evaluation.classes import relabel
 from anytime_yolo_ros.evaluation.coco import SCORING_CONFIDENCE, Scorer, scored_boxes, spread_evenly
+from anytime_yolo_ros.images import PAD_VALUE
 from anytime_yolo_ros.runtime.cpus import usable_cpus
 from anytime_yolo_ros.tables import format_table, percent
+from anytime_yolo_ros.weights import Weights
 
 PEERS = ("PyTorch", "PyTorch on every core", "default OpenVINO export", "rectangular INT8 export")
 CALIBRATION_FRAMES = 50
+SIZE = 640
 
 
 def our_burst(detector, frames):
@@ -63,7 +68,7 @@ def start_peer(arguments, folder, frames):
 def compare_speed(arguments, samples, folder):
     chosen = spread_evenly(samples, CALIBRATION_FRAMES)
     frames = [cv2.resize(read_photo(sample.path), (640, 480)) for sample in chosen]
-    load = partial(Detector.load, arguments.weights, image_size=640)
+    load = partial(Detector.load, arguments.weights, image_size=SIZE)
     with start_peer(arguments, folder, frames) as peer:
         rivals = {
             "anytime_yolo_ros": partial(our_burst, load(), frames),
@@ -83,14 +88,35 @@ def compare_speed(arguments, samples, folder):
     print(format_table(rows))
 
 
+def tiled(samples, across):
+    """Frames of across × across photos, and their labels, so that objects look that much smaller."""
+    side = SIZE // across
+    for start in range(0, len(samples), across**2):
+        frame, boxes = np.full((SIZE, SIZE, 3), PAD_VALUE, np.uint8), []
+        group = samples[start : start + across**2]
+        for place, sample in enumerate(group):
+            top, left = (side * step for step in divmod(place, across))
+            scale = side / max(sample.height, sample.width)
+            photo = cv2.resize(read_photo(sample.path), None, fx=scale, fy=scale)
+            frame[top : top + photo.shape[0], left : left + photo.shape[1]] = photo
+            boxes.append(sample.boxes * scale + (left, top, left, top))
+        class_ids = np.concatenate([sample.class_ids for sample in group])
+        ignored = np.concatenate([sample.ignored for sample in group])
+        yield frame, Sample(group[0].path, SIZE, SIZE, np.concatenate(boxes), class_ids, ignored)
+
+
 def compare_accuracy(arguments, names, samples):
+    """Each photo gets about the pixels that the model was trained on."""
+    info = Weights.open(arguments.weights).info
+    across = max(1, SIZE // info.input_size)
+    frames, labels = zip(*tiled(relabel(samples, names, info.class_names), across), strict=True)
+    scorer = Scorer(labels, len(info.class_names))
     for backend in ("auto", "torch"):
         detector = Detector.load(
-            arguments.weights, backend, "soft", SCORING_CONFIDENCE, 640, adapt_size=False
+            arguments.weights, backend, "soft", SCORING_CONFIDENCE, SIZE, adapt_size=False
         )
-        scorer = Scorer(relabel(samples, names, detector.class_names), len(detector.class_names))
-        answers = [scored_boxes(detector.detect(read_photo(one.path), 60_000)) for one in samples]
-        print(f"AP50 on {detector.backend}: {percent(scorer.score(answers).overall.ap50)}")
+        scores = scorer.score([scored_boxes(detector.detect(frame)) for frame in frames])
+        print(f"AP50 on {backend}, {across}×{across} photos a frame: {percent(scores.overall.ap50)}")
 
 
 def main():
