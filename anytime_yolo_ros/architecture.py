@@ -150,10 +150,14 @@ def check_architecture(architecture: Architecture) -> None:
 
 
 def check_exit(architecture: Architecture, exit: Exit) -> None:
-    has_heads = all(type(at) is int and at in architecture.sub_exits for at in exit)
-    require(exit and has_heads, f"exit {exit_name(exit)!r} names a block that has no head")
+    name = f"exit {exit_name(exit)}"
+    require(exit, "an exit names no block")
+    for at in exit:
+        has_head = type(at) is int and at in architecture.sub_exits
+        require(has_head, f"{name} names block {at!r}, which has no head")
     strides = [architecture.strides[at] for at in exit]
-    require(strides == sorted(set(strides)), f"exit {exit_name(exit)} does not go fine to coarse")
+    is_ordered = strides == sorted(set(strides))
+    require(is_ordered, f"{name} does not go fine to coarse, with one head per scale")
 
 
 def _check_block(index: int, block: Block) -> None:

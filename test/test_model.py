@@ -147,7 +147,7 @@ def test_a_saved_model_loads_as_it_was(saved):
         (["architecture", "heads", 0, "kind"], "mask", "unknown kind 'mask'"),
         (["architecture", "heads", 0, "block"], 0, "head on block 0 has no map"),
         (["architecture", "exits"], [], "no exits"),
-        (["architecture", "exits", 0], [0, 3, 4], "names a block that has no head"),
+        (["architecture", "exits", 0], [0, 3, 4], "names block 0, which has no head"),
         (["architecture", "exits", 0], [4, 3, 2], "does not go fine to coarse"),
         (["architecture"], {}, "lacks 'name'"),
         (["class_names"], "abc", "class names"),

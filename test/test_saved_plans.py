@@ -38,7 +38,7 @@ def test_plans_come_back_as_an_editor_saves_them(path, encoding):
         (["plans", 0, "mode"], "hard", "mixes soft and hard"),
         (["plans", 0, "mode"], "firm", "soft or hard"),
         (["plans", 0, "chunks"], [], "reaches no exit"),
-        (["plans", 0, "chunks", 2, "blocks"], [], "chunk 3 has no blocks"),
+        (["plans", 0, "chunks", 2, "blocks"], [], "chunk 3: it has no blocks"),
         (["plans", 0, "chunks", 2, "blocks"], [7, 22], "names block 22"),
         (["plans", 0, "chunks", 2, "blocks"], [7.0], "names block 7.0"),
         (["plans", 0, "chunks", 2, "blocks"], [7, 5], "block 5 a second time"),

@@ -4,7 +4,14 @@ import json
 from pathlib import Path
 from typing import Any, get_args
 
-from anytime_yolo_ros.architecture import IMAGE, Architecture, Exit, exit_name, parse_exit
+from anytime_yolo_ros.architecture import (
+    IMAGE,
+    Architecture,
+    Exit,
+    check_exit,
+    exit_name,
+    parse_exit,
+)
 from anytime_yolo_ros.errors import AnytimeYoloError
 from anytime_yolo_ros.files import write_atomically
 from anytime_yolo_ros.images import check_input_size
@@ -60,9 +67,9 @@ def check_plan(plan: Plan, architecture: Architecture) -> None:
     for number, chunk in enumerate(plan.chunks, start=1):
         try:
             _check_blocks(chunk.blocks, done, architecture)
-            _check_exit(chunk.exit or (), held, done, architecture)
+            _check_answer(chunk.exit or (), held, done, architecture)
         except AnytimeYoloError as error:
-            raise AnytimeYoloError(f"at size {plan.input_size}, chunk {number} {error}") from error
+            raise AnytimeYoloError(f"at size {plan.input_size}, chunk {number}: {error}") from error
         held = chunk.exit or ()
     if not held:
         raise AnytimeYoloError(f"the plan for size {plan.input_size} reaches no exit")
@@ -103,27 +110,21 @@ def _read_chunk(fields: Any) -> Chunk:
 def _check_blocks(blocks: tuple[int, ...], done: set[int], architecture: Architecture) -> None:
     """Adds the blocks to `done`."""
     if not blocks:
-        raise AnytimeYoloError("has no blocks")
+        raise AnytimeYoloError("it has no blocks")
     for block in blocks:
         if type(block) is not int or not 0 <= block < len(architecture.blocks):
-            raise AnytimeYoloError(f"names block {block!r}, which {architecture.name} lacks")
+            raise AnytimeYoloError(f"it names block {block!r}, which {architecture.name} lacks")
         if block in done:
-            raise AnytimeYoloError(f"runs block {block} a second time")
+            raise AnytimeYoloError(f"it runs block {block} a second time")
         if missing := set(architecture.blocks[block].inputs) - done:
-            raise AnytimeYoloError(f"runs block {block} before its input, block {min(missing)}")
+            raise AnytimeYoloError(f"it runs block {block} before its input, block {min(missing)}")
         done.add(block)
 
 
-def _check_exit(exit: Exit, held: Exit, done: set[int], architecture: Architecture) -> None:
-    for at in exit:
-        if at not in architecture.sub_exits:
-            raise AnytimeYoloError(f"answers from block {at}, which has no head")
-        if at not in done:
-            raise AnytimeYoloError(f"answers from block {at} before it has run")
-    strides = [architecture.strides[at] for at in exit]
-    if strides != sorted(set(strides)):
-        raise AnytimeYoloError(
-            f"has exit {exit_name(exit)}, which is not one head per scale, finest first"
-        )
+def _check_answer(exit: Exit, held: Exit, done: set[int], architecture: Architecture) -> None:
+    if exit:
+        check_exit(architecture, exit)
+    if missing := set(exit) - done:
+        raise AnytimeYoloError(f"it answers from block {min(missing)} before it has run")
     if state_of(held) & ~builds_on(architecture, exit):
-        raise AnytimeYoloError(f"goes back behind the earlier exit {exit_name(held)}")
+        raise AnytimeYoloError(f"it goes back behind the earlier exit {exit_name(held)}")
