@@ -22,7 +22,8 @@ from anytime_yolo_ros import AnytimeYoloError, Detector
 from anytime_yolo_ros.evaluation.speed import time_in_turns, time_interrupts
 from anytime_yolo_ros.images import Letterbox
 from anytime_yolo_ros.model.network import AnytimeYolo, load_model, save_model
-from anytime_yolo_ros.planning.planner import make_plan
+from anytime_yolo_ros.planning.graph import ExitGraph
+from anytime_yolo_ros.planning.planner import MAX_WAIT, optimal_path
 from anytime_yolo_ros.runtime.backend import BackendOptions
 from anytime_yolo_ros.runtime.backends import start_backend
 from anytime_yolo_ros.runtime.backends.gpu.device import Resources, call
@@ -105,8 +106,9 @@ def time_networks(detectors, arguments):
     weights, size = detectors["soft"].weights, arguments.size
     plans = {mode: detector.plans[size] for mode, detector in detectors.items()}
     if len(plans["hard"].exits) < HARD_EXITS:
-        request = (detectors["hard"].profile, exit_ranking(weights.info, size), size, "hard")
-        plans["hard"] = make_plan(weights.info.architecture, *request, max_exits=HARD_EXITS)
+        profile, ranking = detectors["hard"].profile, exit_ranking(weights.info, size)
+        graph = ExitGraph(weights.info.architecture, profile, ranking, "hard", max_wait=MAX_WAIT)
+        plans["hard"] = graph.plan(optimal_path(graph, HARD_EXITS), size)
     frame = cv2.resize(sample_frame(), (size, size))
     options = BackendOptions(weights, Cache(weights.sha256), device=arguments.device)
     with closing(start_backend(arguments.backend, options, lambda opened: opened)) as backend:

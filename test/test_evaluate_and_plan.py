@@ -24,9 +24,12 @@ from anytime_yolo_ros.data.photos import read_photo
 from anytime_yolo_ros.detections import Detections, suppress
 from anytime_yolo_ros.evaluation import quality
 from anytime_yolo_ros.evaluation.classes import relabel
+from anytime_yolo_ros.evaluation.plans import PlanSearch
 from anytime_yolo_ros.model.network import load_model
 from anytime_yolo_ros.photos import bundled_photos
+from anytime_yolo_ros.planning.plan import Profile
 from anytime_yolo_ros.planning.states import newest_exits
+from anytime_yolo_ros.runtime.sizes import PlanRequest, plan_sizes
 from anytime_yolo_ros.weights import Quality, Weights, save_weights
 
 SIZE = 128
@@ -199,6 +202,19 @@ def test_a_saved_plan_of_k_exits_is_what_a_detector_then_runs(case, run):
         assert list(detector.plans) == [SIZE, 64]
         assert list(map(exit_name, detector.plans[SIZE].exits)) == optimal["exits"]
     assert run("plan", "--plan", "three.json", "--json")["comparison"][0]["method"] == "saved"
+
+
+def test_a_search_cuts_every_size_into_chunks_as_the_detector_does():
+    info = Weights.open().info
+    architecture = info.architecture
+    ends = {architecture.exits[0]: Quality(0.3, 0, 0), architecture.last_exit: Quality(0.6, 0, 0)}
+    info = replace(info, quality={320: ends, 160: ends})
+    blocks = dict.fromkeys(range(len(architecture.blocks)), 1.0)
+    profile = Profile(blocks, dict.fromkeys(architecture.sub_exits, 0.1))
+    request = PlanRequest(info, 320, "soft", 0.0, True, {})
+    plans, search = plan_sizes(request, profile), PlanSearch(request, profile)
+    assert len(plans[160].chunks) < len(plans[320].chunks)
+    assert {size: search.rivals(size)["optimal"] for size in plans} == plans
 
 
 def test_plan_marks_agreement_and_gives_no_score_for_a_size_never_measured(case, run):

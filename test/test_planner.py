@@ -11,7 +11,7 @@ from anytime_yolo_ros.errors import AnytimeYoloError
 from anytime_yolo_ros.planning.graph import ExitGraph
 from anytime_yolo_ros.planning.greedy import greedy_performance, greedy_time
 from anytime_yolo_ros.planning.plan import Chunk, Piece, Plan, Profile
-from anytime_yolo_ros.planning.planner import make_plan, optimal_path
+from anytime_yolo_ros.planning.planner import MAX_WAIT, default_path, optimal_path
 from anytime_yolo_ros.planning.saved import check_plan
 from anytime_yolo_ros.planning.states import newest_exits
 from anytime_yolo_ros.variants import VARIANTS, gelan
@@ -29,6 +29,11 @@ def orders(architecture, done=()):
         if index not in done and set(block.inputs) <= {-1, *done}
     ]
     return [order for at in ready for order in orders(architecture, (*done, at))] or [done]
+
+
+def make_plan(architecture, profile, quality, size, mode, min_ap50=0.0, max_wait=MAX_WAIT):
+    graph = ExitGraph(architecture, profile, quality, mode, min_ap50, max_wait)
+    return graph.plan(default_path(graph), size)
 
 
 def newest(architecture, blocks):

@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     rivals = search.rivals(size)
     if any(limits) or arguments.paper_accounting:
         method, plans = "optimal", {at: search.rivals(at)["optimal"] for at in plans}
-        times = {at: plan.answer_times(search.profile_at(at)) for at, plan in plans.items()}
+        times = {at: plan.answer_times(search.graph(at).profile) for at, plan in plans.items()}
     else:
         method = "saved" if arguments.plan else "default"
         rivals = {method: plans[size], **rivals}

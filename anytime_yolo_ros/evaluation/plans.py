@@ -10,7 +10,7 @@ from anytime_yolo_ros.planning.graph import ExitGraph
 from anytime_yolo_ros.planning.greedy import BASELINES
 from anytime_yolo_ros.planning.plan import Plan, Profile
 from anytime_yolo_ros.planning.planner import MAX_WAIT, optimal_path
-from anytime_yolo_ros.runtime.sizes import PlanRequest, exit_ranking
+from anytime_yolo_ros.runtime.sizes import PlanRequest
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,12 @@ class PlanSearch:
         """With its accounting a border is free, so the wait after a stop is no concern."""
         return replace(self, profile=self.profile.blocks_only(), max_wait=math.inf)
 
-    def profile_at(self, size: int) -> Profile:
-        return self.profile.scaled((size / self.request.image_size) ** 2)
+    def graph(self, size: int) -> ExitGraph:
+        return self.request.exit_graph(self.profile, size, self.max_wait)
 
     def rivals(self, size: int) -> dict[str, Plan]:
         """The optimal plan and the greedy ones, by name."""
-        info, mode = self.request.info, self.request.mode
-        quality, floor = exit_ranking(info, size), self.request.min_ap50
-        graph = ExitGraph(
-            info.architecture, self.profile_at(size), quality, mode, floor, self.max_wait
-        )
+        graph = self.graph(size)
         return {
             name: graph.plan(search(graph, self.max_exits, self.max_sub_exits), size)
             for name, search in {"optimal": optimal_path, **BASELINES}.items()

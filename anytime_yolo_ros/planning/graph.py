@@ -48,7 +48,7 @@ class ExitGraph:
     ) -> None:
         if not quality:
             raise AnytimeYoloError("cannot plan a model that has no exit of known quality")
-        self._profile, self._max_wait = profile, max_wait
+        self.profile, self._max_wait = profile, max_wait
         self.mode = mode
         self.quality = {START: 0.0, **quality}
         needs = {exit: architecture.blocks_for(exit) for exit in self.quality}
@@ -97,7 +97,7 @@ class ExitGraph:
                     yield step
 
     def _step(self, source: Exit, target: Exit) -> Step:
-        profile = self._profile
+        profile = self.profile
         blocks = blocks_of(self._states[target] & ~self._states[source])
         new_heads = tuple(at for at in target if at not in source)
         heads = new_heads if self.mode == "hard" else target if target == self.best else ()
@@ -111,15 +111,15 @@ class ExitGraph:
     def _finishing_ms(self, exit: Exit) -> float:
         if self.mode == "hard" or exit in (START, self.best):
             return 0.0
-        return self._profile.cost(Piece(heads=exit))
+        return self.profile.cost(Piece(heads=exit))
 
     def _cut(self, blocks: tuple[int, ...], finishing_ms: float) -> list[tuple[int, ...]]:
         """The fewest chunks that keep a stop's wait short, as far as single blocks allow."""
         if self._max_wait == math.inf:
             return [blocks]
-        times = [self._profile.blocks[block] for block in blocks]
+        times = [self.profile.blocks[block] for block in blocks]
         room = max(
-            self._max_wait * self.one_piece_ms - finishing_ms - self._profile.border,
+            self._max_wait * self.one_piece_ms - finishing_ms - self.profile.border,
             _MIN_ROOM * self.one_piece_ms,
             max(times) + _GLUE * self.one_piece_ms,
         )

@@ -9,10 +9,9 @@ import math
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
-from anytime_yolo_ros.architecture import Architecture, Exit, exit_name
+from anytime_yolo_ros.architecture import exit_name
 from anytime_yolo_ros.errors import AnytimeYoloError
 from anytime_yolo_ros.planning.graph import START, ExitGraph, Step
-from anytime_yolo_ros.planning.plan import Mode, Plan, Profile
 
 # What the default plan aims at. Each leaves room for what a profile does not show.
 MAX_WAIT = 0.22  # For a chunk and its finishing heads, as a share of the network in one piece.
@@ -27,23 +26,6 @@ class _Path(NamedTuple):
     chunks: int
     heads: int
     steps: tuple[Step, ...]
-
-
-def make_plan(
-    architecture: Architecture,
-    profile: Profile,
-    quality: dict[Exit, float],
-    input_size: int,
-    mode: Mode,
-    *,
-    min_ap50: float = 0.0,
-    max_exits: int | None = None,
-    max_wait: float = MAX_WAIT,
-) -> Plan:
-    """The default plan, or with `max_exits` the optimal one that has no more exits than that."""
-    graph = ExitGraph(architecture, profile, quality, mode, min_ap50, max_wait)
-    path = default_path(graph) if max_exits is None else optimal_path(graph, max_exits)
-    return graph.plan(path, input_size)
 
 
 def optimal_path(

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from anytime_yolo_ros.architecture import Exit
 from anytime_yolo_ros.errors import AnytimeYoloError
+from anytime_yolo_ros.planning.graph import ExitGraph
 from anytime_yolo_ros.planning.plan import Mode, Plan, Profile
-from anytime_yolo_ros.planning.planner import MAX_WAIT, make_plan
+from anytime_yolo_ros.planning.planner import MAX_WAIT, default_path
 from anytime_yolo_ros.planning.saved import load_plans
 from anytime_yolo_ros.weights import ModelInfo, Weights
 
@@ -28,6 +29,18 @@ class PlanRequest:
     @property
     def min_ap50(self) -> float:
         return self.min_quality * max(exit_ranking(self.info, self.image_size).values())
+
+    def exit_graph(self, profile: Profile, size: int, max_wait: float = MAX_WAIT) -> ExitGraph:
+        """What to plan from at `size`. `profile` and `max_wait` are of the full size."""
+        pixel_share = (size / self.image_size) ** 2
+        return ExitGraph(
+            self.info.architecture,
+            profile.scaled(pixel_share),
+            exit_ranking(self.info, size),
+            self.mode,
+            self.min_ap50,
+            max_wait / pixel_share,  # A stop may wait as long as it does at the full size.
+        )
 
 
 def exit_ranking(info: ModelInfo, input_size: int) -> dict[Exit, float]:
@@ -57,16 +70,8 @@ def plan_sizes(request: PlanRequest, profile: Profile) -> dict[int, Plan]:
     smaller = {_nearest(usable, share * top) for share in SIZE_SHARES if usable}
     plans = {}
     for size in sorted([request.image_size, *smaller], reverse=True):
-        pixel_share = (size / request.image_size) ** 2
-        plans[size] = make_plan(
-            info.architecture,
-            profile.scaled(pixel_share),
-            exit_ranking(info, size),
-            size,
-            request.mode,
-            min_ap50=floor,
-            max_wait=MAX_WAIT / pixel_share,  # A stop may wait as long as it does at the full size.
-        )
+        graph = request.exit_graph(profile, size)
+        plans[size] = graph.plan(default_path(graph), size)
     return plans
 
 
