@@ -24,4 +24,4 @@ def _printable(text: str) -> str:
 
 
 def _is_number(cell: str) -> bool:
-    return not cell.removeprefix("-").strip("0123456789.%×")
+    return not cell.removeprefix("-").strip("0123456789.,%×")
