@@ -124,5 +124,5 @@ def every_cell(plan, image, exit, shape=SHAPE):
     """What the float32 reference sees."""
     engine = _reference().compile(plan, shape)
     engine.load(image, Letterbox.fit(image.shape[:2], shape))
-    engine.run(Piece(tuple(at for chunk in plan.chunks for at in chunk.blocks), exit))
+    engine.run(Piece(plan.blocks, exit))
     return Detections.join([decode(engine.head_output(at), 0.0, limit=10**6) for at in exit])

@@ -35,9 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _measure(arguments: argparse.Namespace) -> dict[str, Any]:
-    def load(**changes: object) -> Detector:
-        return load_detector(argparse.Namespace(**{**vars(arguments), **changes}))
-
+    load = partial(load_detector, arguments)
     frame, frames = sample_frame(), arguments.frames
     modes = [arguments.mode] if arguments.plan else ["soft", "hard"]
     detectors = {mode: load(mode=mode) for mode in modes}

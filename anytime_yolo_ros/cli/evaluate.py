@@ -72,10 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     evaluations = []
     for model, relabelled in zip(models, labels, strict=True):
-        options = argparse.Namespace(
-            **{**vars(arguments), "weights": model.path, "fixed_size": True}
-        )
-        with closing(load_detector(options)) as detector:
+        with closing(load_detector(arguments, weights=model.path, fixed_size=True)) as detector:
             evaluations.append(evaluate(detector, relabelled, arguments.all))
 
     report = {

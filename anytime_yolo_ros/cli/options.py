@@ -29,7 +29,8 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--device", type=int, default=0, metavar="N", help="which GPU (default: 0)")
 
 
-def load_detector(arguments: argparse.Namespace) -> Detector:
+def load_detector(arguments: argparse.Namespace, **changes: object) -> Detector:
+    arguments = argparse.Namespace(**{**vars(arguments), **changes})
     return Detector.load(
         arguments.weights,
         arguments.backend,

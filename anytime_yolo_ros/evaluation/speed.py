@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from anytime_yolo_ros.detections import DEFAULT_CONFIDENCE
 from anytime_yolo_ros.images import Image, Letterbox, input_shape
 from anytime_yolo_ros.planning.plan import Chunk, Plan
 from anytime_yolo_ros.runtime.backend import Backend, Engine
@@ -58,14 +59,13 @@ def time_network(
     The frame is resized beforehand and no boxes are decoded, so that neither dilutes the ratio.
     """
     first = next(iter(plans.values()))
-    blocks = tuple(block for chunk in first.chunks for block in chunk.blocks)
-    whole = replace(first, mode="soft", chunks=(Chunk(blocks, first.exits[-1]),))
+    whole = replace(first, mode="soft", chunks=(Chunk(first.blocks, first.exits[-1]),))
     shape = input_shape(frame.shape[:2], first.input_size)
     canvas = np.empty((*shape, 3), np.uint8)
     Letterbox.fit(frame.shape[:2], shape).draw(frame, canvas)
 
     def run_to_end(engine: Engine) -> None:
-        schedule = Schedule.first_chunks(engine.plan, len(engine.plan.chunks), confidence=0.25)
+        schedule = Schedule.first_chunks(engine.plan, len(engine.plan.chunks), DEFAULT_CONFIDENCE)
         engine.start(canvas, Letterbox.fit(shape, shape), schedule).wait()
 
     rivals = {"one piece": whole, **plans}

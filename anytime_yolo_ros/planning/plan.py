@@ -78,6 +78,11 @@ class Plan:
     mode: Mode
     chunks: tuple[Chunk, ...]  # The last one's exit is the best.
 
+    @property
+    def blocks(self) -> tuple[int, ...]:
+        """In the order that they run."""
+        return tuple(block for chunk in self.chunks for block in chunk.blocks)
+
     @cached_property
     def pieces(self) -> tuple[Piece, ...]:
         """One piece per chunk.
@@ -127,8 +132,8 @@ class Plan:
 
     def overhead(self, profile: Profile) -> float:
         """The cost of a run to the end, as a multiple of the same network in one piece."""
-        blocks = tuple(block for chunk in self.chunks for block in chunk.blocks)
-        return sum(map(profile.cost, self.pieces)) / profile.cost(Piece(blocks, self.exits[-1]))
+        whole = Piece(self.blocks, self.exits[-1])
+        return sum(map(profile.cost, self.pieces)) / profile.cost(whole)
 
     def longest_wait(self, profile: Profile) -> float:
         """The most that the network can still run after a stop, once a first exit is reached."""
