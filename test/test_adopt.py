@@ -27,6 +27,7 @@ from anytime_yolo_ros.training.adopting.names import choose_class_names
 from anytime_yolo_ros.training.checkpoints.convert import read_checkpoint
 from anytime_yolo_ros.training.recipe import Recipe
 from anytime_yolo_ros.training.start import carry_over, open_source
+from anytime_yolo_ros.training.statistics import Statistics
 from anytime_yolo_ros.variants import gelan
 from anytime_yolo_ros.weights import Weights
 
@@ -133,6 +134,20 @@ def test_each_new_head_comes_closer_to_the_source(checkpoint):
         optimizer.step()
     assert (gaps() < 0.5 * before).all()
     assert all(weight.grad is None for weight in source.parameters())
+
+
+@pytest.mark.parametrize(
+    "step, is_fixed, learns", [(0, False, True), (0, True, False), (1000, False, False)]
+)
+def test_statistics_stay_once_settled_or_fixed_by_the_recipe(checkpoint, step, is_fixed, learns):
+    source = read_checkpoint(checkpoint).model
+    model, objective = with_early_exits(source), Distillation(source, CPU)
+    head = model.heads[str(model.architecture.exits[0][0])].train()
+    if is_fixed:
+        Statistics(model).fix(CPU)
+    before = [buffer.clone() for buffer in head.buffers()]
+    objective(model, torch.rand(2, 3, 64, 64), torch.empty(0, 6), Recipe(), step)
+    assert all(map(torch.equal, before, head.buffers())) != learns
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)

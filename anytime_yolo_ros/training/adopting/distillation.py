@@ -17,8 +17,8 @@ from anytime_yolo_ros.training.predictions import Predictions, complete_iou, dec
 from anytime_yolo_ros.training.recipe import Recipe
 
 _MIN_BOX_SCORE = 0.02  # Where the teacher sees no object, its box means nothing.
-# After these, the heads' statistics stay fixed. A batch has one image size, so its own statistics
-# would hide how a frozen trunk's maps shift with that size, which the heads must learn.
+# After these, the heads' statistics stay fixed, for the reason that `Statistics.fix` gives. Over a
+# frozen trunk they settle in this many steps however long the run is, so a share would not do.
 _SETTLING_STEPS = 150
 
 
@@ -48,8 +48,8 @@ class Distillation:
         self._teacher.run_blocks(features, range(len(architecture.blocks)))
         taught = self._teacher.run_heads(features, last_exit)
         pupils = [at for at in architecture.sub_exits if at not in taught]
-        for at in pupils:
-            model.heads[str(at)].train(step < _SETTLING_STEPS)
+        if step >= _SETTLING_STEPS:
+            model.heads.eval()
         answers = model.run_heads(features, pupils)
 
         with torch.autocast(images.device.type, enabled=False):
