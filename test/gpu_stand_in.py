@@ -344,7 +344,7 @@ def install_torch(patch, gpu, keeps_graphs=True):
 def install_tensorrt_runtime(patch, gpu, trt):
     """Engines are really built. With no GPU to load them on, OpenVINO runs their ONNX."""
     from anytime_yolo_ros.runtime.backends.gpu import tensorrt_builder as builder
-    from anytime_yolo_ros.runtime.backends.openvino_cpu import ov
+    from anytime_yolo_ros.runtime.offline_openvino import core
 
     models, build = {}, builder.EngineStore.build
 
@@ -357,7 +357,6 @@ def install_tensorrt_runtime(patch, gpu, trt):
         device_memory_size_v2 = 0
 
         def __init__(self, onnx):
-            core = ov.Core()
             settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
             self._model = core.compile_model(core.read_model(onnx), "CPU", settings)
             self._ports = {

@@ -19,7 +19,7 @@ from anytime_yolo_ros.cli.main import main
 from anytime_yolo_ros.data.photos import read_photo
 from anytime_yolo_ros.model.export import export_onnx
 from anytime_yolo_ros.model.network import AnytimeYolo, load_model
-from anytime_yolo_ros.runtime.backends.openvino_cpu import ov
+from anytime_yolo_ros.runtime.offline_openvino import core
 from anytime_yolo_ros.training.adopting.distillation import Distillation
 from anytime_yolo_ros.training.adopting.exits import with_early_exits
 from anytime_yolo_ros.training.adopting.frames import MAX_SET_ASIDE, set_aside
@@ -100,7 +100,7 @@ def test_labels_are_used_for_scoring_when_given(checkpoint, out, tmp_path):
 @pytest.mark.parametrize("family", ["yolov8", "yolov9", "yolo11"])
 def test_every_block_and_head_exports_for_any_shape(family, tmp_path):
     source = read_checkpoint(save(tmp_path / "model.pt", tiny_model(family, coarse=256)))
-    model, core = with_early_exits(source.model), ov.Core()
+    model = with_early_exits(source.model)
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
     engine = core.compile_model(core.read_model(export_onnx(model)), "CPU", settings)
     images = torch.rand(1, 3, 128, 32)

@@ -19,7 +19,7 @@ from anytime_yolo_ros.images import Image, input_shape
 from anytime_yolo_ros.model.export import export_onnx
 from anytime_yolo_ros.model.network import AnytimeYolo
 from anytime_yolo_ros.runtime.int8 import quantize, rounded_activations
-from anytime_yolo_ros.runtime.offline_openvino import ov
+from anytime_yolo_ros.runtime.offline_openvino import core, ov
 from anytime_yolo_ros.weights import ActivationRanges, ModelInfo
 
 logger = logging.getLogger(__name__)
@@ -94,7 +94,6 @@ def _ap50_losses(exported: bytes, info: ModelInfo, samples: Sequence[Sample]) ->
 def _compile(model: onnx.ModelProto, outputs: list[str]) -> ov.CompiledModel:
     del model.graph.output[:]
     model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, outputs))
-    core = ov.Core()
     network = core.read_model(model.SerializeToString())
     return core.compile_model(network, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 

@@ -8,4 +8,8 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 import openvino as ov  # noqa: E402
 import openvino.opset13 as ops  # noqa: E402
 
-__all__ = ["ops", "ov"]
+# The only Core, and never freed. Each one installs a signal stack for a thread. Freed out of order
+# or by another thread, it leaves that stack unmapped but in use, and the next signal is a segfault.
+core = ov.Core()
+
+__all__ = ["core", "ops", "ov"]

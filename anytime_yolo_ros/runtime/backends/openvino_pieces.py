@@ -10,14 +10,14 @@ from anytime_yolo_ros.images import Shape
 from anytime_yolo_ros.runtime.backend import BackendOptions
 from anytime_yolo_ros.runtime.cpus import allowed_cores, usable_cpus
 from anytime_yolo_ros.runtime.graphs import Borders, Graphs
-from anytime_yolo_ros.runtime.offline_openvino import ops, ov
+from anytime_yolo_ros.runtime.offline_openvino import core, ops, ov
 
 
 class PieceCompiler:
     def __init__(self, options: BackendOptions) -> None:
         self._cache = options.cache
         self._graphs = {int8: Graphs(options.weights, self._cache, int8) for int8 in (False, True)}
-        self._core = ov.Core()
+        self._core = core
         self._config = _threading_config(self._core, options.threads or usable_cpus())
         self.float_type = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT")
         processor = [
