@@ -2,15 +2,17 @@
 
 import hashlib
 import logging
+import mmap
 import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 from anytime_yolo_ros.files import write_atomically
 
 _log = logging.getLogger(__name__)
-_LAYOUT_VERSION = 1  # Raise it when the same key would now give different content.
+_LAYOUT_VERSION = 2  # Raise it when the same key would now give different content.
 _CHECKSUM_BYTES = 4
 
 
@@ -20,7 +22,7 @@ class Cache:
     def __init__(self, weights_sha256: str) -> None:
         root = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         self.folder = root / "anytime_yolo_ros" / weights_sha256[:16]
-        self._writable = True
+        self.writable = True  # Until a write has failed.
 
     def get(self, kind: str, key: object, make: Callable[[], bytes]) -> bytes:
         content = self.read(kind, key)
@@ -29,25 +31,32 @@ class Cache:
             self.write(kind, key, content)
         return content
 
+    def has(self, kind: str, key: object) -> bool:
+        return os.access(self._path(kind, key), os.R_OK)
+
     def read(self, kind: str, key: object) -> bytes | None:
+        content = self.map(kind, key)
+        return None if content is None else content[:]
+
+    def map(self, kind: str, key: object) -> mmap.mmap | None:
+        """An entry whose pages take memory only once they are used. It outlives its file."""
         path = self._path(kind, key)
         try:
-            stored = path.read_bytes()
+            with path.open("rb") as file:
+                content = _map_if_intact(file)
         except OSError:
             return None
-        content = stored[_CHECKSUM_BYTES:]
-        if content and stored[:_CHECKSUM_BYTES] == _checksum(content):
-            return content
-        _log.warning("%s is damaged and will be made again", path)
-        return None
+        if content is None:
+            _log.warning("%s is damaged and will be made again", path)
+        return content
 
     def write(self, kind: str, key: object, content: bytes) -> None:
-        if not self._writable:
+        if not self.writable:
             return
         try:
-            write_atomically(self._path(kind, key), _checksum(content) + content)
+            write_atomically(self._path(kind, key), content + _checksum(content))
         except OSError as error:
-            self._writable = False
+            self.writable = False
             _log.warning("cannot write the cache, so the next start will be slow too: %s", error)
 
     def _path(self, kind: str, key: object) -> Path:
@@ -55,5 +64,14 @@ class Cache:
         return self.folder / f"{digest[:24]}.{kind}"
 
 
-def _checksum(content: bytes) -> bytes:
+def _map_if_intact(file: BinaryIO) -> mmap.mmap | None:
+    size = os.fstat(file.fileno()).st_size - _CHECKSUM_BYTES
+    if size <= 0:
+        return None
+    content = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
+    file.seek(size)
+    return content if file.read() == _checksum(content) else None
+
+
+def _checksum(content: bytes | mmap.mmap) -> bytes:
     return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES, "big")

@@ -2,9 +2,6 @@
 
 import importlib.util
 import logging
-import os
-import subprocess
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -14,6 +11,7 @@ from anytime_yolo_ros.errors import AnytimeYoloError
 from anytime_yolo_ros.images import Shape
 from anytime_yolo_ros.planning.plan import Piece, Plan
 from anytime_yolo_ros.runtime.cache import Cache
+from anytime_yolo_ros.runtime.children import run_module
 from anytime_yolo_ros.weights import Weights
 
 if TYPE_CHECKING:
@@ -91,11 +89,7 @@ class Graphs:
 
     def _export(self) -> bytes:
         _log.info("exporting %s, which happens once", self._weights.path.name)
-        child = subprocess.run(
-            [sys.executable, "-m", "anytime_yolo_ros.model.export", str(self._weights.path)],
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-            capture_output=True,
-        )
+        child = run_module("anytime_yolo_ros.model.export", str(self._weights.path))
         self._weights.check_unchanged()
         if child.returncode:
             if importlib.util.find_spec("torch") is None:

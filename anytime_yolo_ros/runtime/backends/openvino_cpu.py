@@ -1,6 +1,7 @@
 """OpenVINO on the CPU. A plan's pieces share their border tensors, so a border copies nothing."""
 
 import json
+import pickle
 import platform
 
 from anytime_yolo_ros.architecture import IMAGE, Architecture, feature_name, head_output_names
@@ -9,8 +10,9 @@ from anytime_yolo_ros.images import PAD_VALUE, Image, Letterbox, Shape, input_sh
 from anytime_yolo_ros.planning.plan import Piece, Plan
 from anytime_yolo_ros.runtime.backend import BackendOptions
 from anytime_yolo_ros.runtime.backends.host import HostBackend, HostEngine
-from anytime_yolo_ros.runtime.backends.openvino_pieces import PieceCompiler
-from anytime_yolo_ros.runtime.graphs import Borders, find_borders
+from anytime_yolo_ros.runtime.backends.openvino_pieces import CompiledPiece, PieceCompiler
+from anytime_yolo_ros.runtime.children import run_module
+from anytime_yolo_ros.runtime.graphs import find_borders
 from anytime_yolo_ros.runtime.offline_openvino import ov
 from anytime_yolo_ros.runtime.profiling import in_one_piece, quickest_timings
 from anytime_yolo_ros.runtime.repertoire import USUAL_FRAME
@@ -23,6 +25,7 @@ class OpenVinoBackend(HostBackend):
 
     def __init__(self, options: BackendOptions) -> None:
         super().__init__()
+        self._options = options
         self._architecture = options.weights.info.architecture
         self._cache = options.cache
         self._compiler = PieceCompiler(options)
@@ -31,31 +34,50 @@ class OpenVinoBackend(HostBackend):
         self.fingerprint = (self.name, self._compiler.fingerprint, self._int8_allowed)
 
     def compile(self, plan: Plan, shape: Shape) -> "OpenVinoEngine":
-        return self.compile_as(plan, shape, self._uses_int8(plan.input_size))
+        """Compiling leaves some 60 MB behind for good, so a child process fills the cache first.
+
+        Whatever the child fails to do is done here, which also raises the error if there is one.
+        """
+        if self._cache.writable and not self._is_cached(plan, shape):
+            job = pickle.dumps((self._options, plan, shape))
+            run_module(f"{__package__}.openvino_child", stdin=job)
+        return self.compile_here(plan, shape)
+
+    def compile_here(self, plan: Plan, shape: Shape) -> "OpenVinoEngine":
+        int8 = self._int8_verdict(plan.input_size)
+        return self.compile_as(plan, shape, self._race(plan.input_size) if int8 is None else int8)
 
     def compile_as(self, plan: Plan, shape: Shape, int8: bool) -> "OpenVinoEngine":
         pieces = {
-            piece: (borders, self._compiler.compile(borders, shape, int8))
+            piece: self._compiler.compile(borders, shape, int8)
             for piece, borders in find_borders(self._architecture, plan).items()
         }
         return OpenVinoEngine(self, self._architecture, plan, shape, pieces)
 
-    def _uses_int8(self, size: int) -> bool:
-        """It beats float32 on any x86, but half precision only once the input is large enough."""
+    def _is_cached(self, plan: Plan, shape: Shape) -> bool:
+        int8 = self._int8_verdict(plan.input_size)
+        pieces = find_borders(self._architecture, plan).values()
+        return int8 is not None and all(self._compiler.is_cached(p, shape, int8) for p in pieces)
+
+    def _int8_verdict(self, size: int) -> bool | None:
+        """INT8 beats float32 on any x86. Against half precision, None until they have raced."""
         if not self._int8_allowed or platform.machine() != "x86_64":
             return False
         if self._compiler.float_type == ov.Type.f32:
             return True
-        if size not in self._int8_by_size:
-            verdict = self._cache.get("int8", (self.fingerprint, size), lambda: self._race(size))
-            self._int8_by_size[size] = json.loads(verdict)
-        return self._int8_by_size[size]
+        if size not in self._int8_by_size and (
+            stored := self._cache.read("int8", (self.fingerprint, size))
+        ):
+            self._int8_by_size[size] = json.loads(stored)
+        return self._int8_by_size.get(size)
 
-    def _race(self, size: int) -> bytes:
+    def _race(self, size: int) -> bool:
         plan, shape = in_one_piece(self._architecture, size), input_shape(USUAL_FRAME, size)
         rivals = [self.compile_as(plan, shape, int8) for int8 in (False, True)]
         in_float, in_int8 = (sum(one.values()) for one in quickest_timings(rivals, rounds=10))
-        return json.dumps(in_int8 < _INT8_MUST_BEAT * in_float).encode()
+        wins = self._int8_by_size[size] = in_int8 < _INT8_MUST_BEAT * in_float
+        self._cache.write("int8", (self.fingerprint, size), json.dumps(wins).encode())
+        return wins
 
 
 class OpenVinoEngine(HostEngine):
@@ -65,15 +87,17 @@ class OpenVinoEngine(HostEngine):
         architecture: Architecture,
         plan: Plan,
         shape: Shape,
-        pieces: dict[Piece, tuple[Borders, ov.CompiledModel]],
+        pieces: dict[Piece, CompiledPiece],
     ) -> None:
         super().__init__(backend, plan, shape)
         self._requests = {}
         self._tensors: dict[str, ov.Tensor] = {}
-        for piece, (borders, compiled) in pieces.items():
-            request = self._requests[piece] = compiled.create_infer_request()
+        self._pieces = pieces  # Keeps their blobs.
+        for piece, compiled in pieces.items():
+            borders, model = compiled.borders, compiled.model
+            request = self._requests[piece] = model.create_infer_request()
             names = (*borders.input_names, *borders.output_names)
-            for name, port in zip(names, (*compiled.inputs, *compiled.outputs), strict=True):
+            for name, port in zip(names, (*model.inputs, *model.outputs), strict=True):
                 request.set_tensor(port, self._tensors.setdefault(name, request.get_tensor(port)))
 
         self._canvas = self._tensors[feature_name(IMAGE)].data[0]

@@ -1,6 +1,9 @@
 """Compiling pieces for OpenVINO, with borders in the layout and precision that it uses inside."""
 
 import io
+import logging
+import mmap
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,15 @@ from anytime_yolo_ros.runtime.backend import BackendOptions
 from anytime_yolo_ros.runtime.cpus import allowed_cores, usable_cpus
 from anytime_yolo_ros.runtime.graphs import Borders, Graphs
 from anytime_yolo_ros.runtime.offline_openvino import ops, ov
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CompiledPiece:
+    borders: Borders
+    model: ov.CompiledModel
+    blob: mmap.mmap | None = None  # The model points into it, so it must live as long.
 
 
 class PieceCompiler:
@@ -26,14 +38,35 @@ class PieceCompiler:
         ]
         self.fingerprint = (ov.get_version(), processor, self.float_type, self._config)
 
-    def compile(self, borders: Borders, shape: Shape, int8: bool) -> ov.CompiledModel:
-        key = (self.fingerprint, borders, shape, int8)
-        if blob := self._cache.read("openvino", key):
-            return self._core.import_model(io.BytesIO(blob), "CPU", self._config)
+    def is_cached(self, borders: Borders, shape: Shape, int8: bool) -> bool:
+        return self._cache.has("openvino", self._key(borders, shape, int8))
+
+    def compile(self, borders: Borders, shape: Shape, int8: bool) -> CompiledPiece:
+        key = self._key(borders, shape, int8)
+        # Each kernel that "snippets" generates keeps 200 kB of graphs. Only INT8 gains by them.
+        config = self._config if int8 else {**self._config, "SNIPPETS_MODE": "DISABLE"}
+        if blob := self._cache.map("openvino", key):
+            try:
+                return CompiledPiece(borders, self._import(blob, config), blob)
+            except RuntimeError as error:  # Such as one made for another instruction set.
+                _log.warning("a cached engine is stale and will be rebuilt: %s", error)
         model = self._core.read_model(self._graphs[int8].cut(borders, shape).SerializeToString())
         model = _fit_borders(model, borders, ov.Type.u8 if int8 else self.float_type)
-        compiled = self._core.compile_model(model, "CPU", self._config)
+        compiled = self._core.compile_model(model, "CPU", config)
         self._cache.write("openvino", key, compiled.export_model().getvalue())
+        return CompiledPiece(borders, compiled)
+
+    def _key(self, borders: Borders, shape: Shape, int8: bool) -> object:
+        return self.fingerprint, borders, shape, int8
+
+    def _import(self, blob: mmap.mmap, config: dict[str, object]) -> ov.CompiledModel:
+        """In place, because OpenVINO keeps a blob's weights though it runs on a repacked copy."""
+        in_place = ov.Tensor(np.frombuffer(blob, np.uint8), shared_memory=True)
+        try:
+            compiled = self._core.import_model(in_place, "CPU", config)
+        except TypeError:  # Older releases take only a stream.
+            compiled = self._core.import_model(io.BytesIO(blob), "CPU", config)
+        blob.madvise(mmap.MADV_DONTNEED)  # A page that is needed after all is read again.
         return compiled
 
 
