@@ -29,6 +29,10 @@ class Borders:
     heads: tuple[int, ...]
 
     @property
+    def feature_names(self) -> list[str]:
+        return [feature_name(block) for block in (*self.reads, *self.writes) if block != IMAGE]
+
+    @property
     def input_names(self) -> list[str]:
         return [feature_name(block) for block in self.reads]
 
@@ -60,7 +64,7 @@ class Graphs:
         self._cache = cache
 
     def cut(self, borders: Borders, shape: Shape) -> "onnx.ModelProto":
-        """One piece as float32 and NCHW, for a network input of `shape`."""
+        """One piece for a network input of `shape`. Float32 NCHW, but for INT8's features."""
         architecture = self._weights.info.architecture
         piece = self._extractor.extract_model(borders.input_names, borders.output_names)
         del piece.graph.value_info[:]
@@ -69,6 +73,10 @@ class Graphs:
             sizes = (1, architecture.channels[block], *cells)
             for dimension, size in zip(port.type.tensor_type.shape.dim, sizes, strict=True):
                 dimension.dim_value = size
+        if self._int8:
+            from anytime_yolo_ros.runtime.byte_borders import use_byte_borders
+
+            use_byte_borders(piece.graph, borders.feature_names)
         return piece
 
     @cached_property

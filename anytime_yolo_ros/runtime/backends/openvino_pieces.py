@@ -4,7 +4,6 @@ import io
 import logging
 import mmap
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -31,6 +30,8 @@ class PieceCompiler:
         self._graphs = {int8: Graphs(options.weights, self._cache, int8) for int8 in (False, True)}
         self._core = ov.Core()
         self._config = _threading_config(self._core, options.threads or usable_cpus())
+        # Kernels from "snippets" are no quicker here, and each keeps up to 600 kB of graphs.
+        self._config["SNIPPETS_MODE"] = "DISABLE"
         self.float_type = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT")
         processor = [
             self._core.get_property("CPU", name)
@@ -43,46 +44,43 @@ class PieceCompiler:
 
     def compile(self, borders: Borders, shape: Shape, int8: bool) -> CompiledPiece:
         key = self._key(borders, shape, int8)
-        # Each kernel that "snippets" generates keeps 200 kB of graphs. Only INT8 gains by them.
-        config = self._config if int8 else {**self._config, "SNIPPETS_MODE": "DISABLE"}
         if blob := self._cache.map("openvino", key):
             try:
-                return CompiledPiece(borders, self._import(blob, config), blob)
+                return CompiledPiece(borders, self._import(blob), blob)
             except RuntimeError as error:  # Such as one made for another instruction set.
                 _log.warning("a cached engine is stale and will be rebuilt: %s", error)
         model = self._core.read_model(self._graphs[int8].cut(borders, shape).SerializeToString())
-        model = _fit_borders(model, borders, ov.Type.u8 if int8 else self.float_type)
-        compiled = self._core.compile_model(model, "CPU", config)
+        model = _fit_borders(model, borders, self.float_type)
+        compiled = self._core.compile_model(model, "CPU", self._config)
         self._cache.write("openvino", key, compiled.export_model().getvalue())
         return CompiledPiece(borders, compiled)
 
     def _key(self, borders: Borders, shape: Shape, int8: bool) -> object:
         return self.fingerprint, borders, shape, int8
 
-    def _import(self, blob: mmap.mmap, config: dict[str, object]) -> ov.CompiledModel:
+    def _import(self, blob: mmap.mmap) -> ov.CompiledModel:
         """In place, because OpenVINO keeps a blob's weights though it runs on a repacked copy."""
         in_place = ov.Tensor(np.frombuffer(blob, np.uint8), shared_memory=True)
         try:
-            compiled = self._core.import_model(in_place, "CPU", config)
+            compiled = self._core.import_model(in_place, "CPU", self._config)
         except TypeError:  # Older releases take only a stream.
-            compiled = self._core.import_model(io.BytesIO(blob), "CPU", config)
+            compiled = self._core.import_model(io.BytesIO(blob), "CPU", self._config)
         blob.madvise(mmap.MADV_DONTNEED)  # A page that is needed after all is read again.
         return compiled
 
 
-def _fit_borders(model: ov.Model, borders: Borders, border_type: ov.Type) -> ov.Model:
+def _fit_borders(model: ov.Model, borders: Borders, float_type: ov.Type) -> ov.Model:
     steps = ov.preprocess.PrePostProcessor(model)
-    inputs = [steps.input(name) for name in borders.input_names]
-    outputs = [steps.output(name) for name in borders.output_names]
-    for port in (*inputs, *outputs):
-        port.model().set_layout(ov.Layout("NCHW"))
-        port.tensor().set_layout(ov.Layout("NHWC"))
-    read = [port for at, port in zip(borders.reads, inputs, strict=True) if at != IMAGE]
-    written = outputs[: len(borders.writes)]
-    for port in (*read, *written):
-        port.tensor().set_element_type(border_type)
-    if border_type == ov.Type.u8:
-        _convert_bytes(read, written)
+    for names, ports, steps_of in (
+        (borders.input_names, model.inputs, steps.input),
+        (borders.output_names, model.outputs, steps.output),
+    ):
+        for place, (name, port) in enumerate(zip(names, ports, strict=True)):
+            if port.get_element_type() != ov.Type.u8:  # INT8's features fit already.
+                steps_of(place).model().set_layout(ov.Layout("NCHW"))
+                steps_of(place).tensor().set_layout(ov.Layout("NHWC"))
+                if name in borders.feature_names:
+                    steps_of(place).tensor().set_element_type(float_type)
     if IMAGE in borders.reads:
         _take_pixel_values(model)
         image = steps.input(feature_name(IMAGE))
@@ -108,17 +106,6 @@ def _threading_config(core: ov.Core, threads: int) -> dict[str, object]:
     if probe.get_property("INFERENCE_NUM_THREADS") == allowed_cores():
         config["EXCLUSIVE_ASYNC_REQUESTS"] = True
     return config
-
-
-def _convert_bytes(read: list[Any], written: list[Any]) -> None:
-    """OpenVINO folds both conversions into the convolutions beside them."""
-    from anytime_yolo_ros.runtime.int8 import UNIT, ZERO
-
-    limits = np.array([-ZERO * UNIT, (255 - ZERO) * UNIT, 0, 255], np.float32)
-    for port in read:
-        port.preprocess().convert_element_type(ov.Type.f32).mean(float(ZERO)).scale(float(1 / UNIT))
-    for port in written:
-        port.postprocess().custom(lambda value: ops.fake_quantize(value, *limits, 256).output(0))
 
 
 def _take_pixel_values(model: ov.Model) -> None:

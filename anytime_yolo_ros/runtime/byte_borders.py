@@ -1,0 +1,74 @@
+"""Letting a piece of an INT8 graph take and give its features as the bytes that they are."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from anytime_yolo_ros.runtime.int8 import UNIT, ZERO
+
+_SCALE = {"border.unit": UNIT, "border.zero": np.uint8(ZERO)}
+_WORKS_ON_BYTES = ("Concat", "MaxPool", "Resize", "Slice")
+_TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
+
+
+def use_byte_borders(graph: onnx.GraphProto, features: Collection[str]) -> None:
+    """In place. The ports of these names become NHWC bytes, in the same order under other names.
+
+    Rounding the real values again at each border would cost a pass over them.
+    """
+    graph.initializer.extend(numpy_helper.from_array(np.asarray(v), n) for n, v in _SCALE.items())
+    rewriter = _Rewriter(graph)
+    for ports, rewrite in ((graph.input, rewriter.take), (graph.output, rewriter.give)):
+        for port in ports:
+            if port.name in features:
+                rewrite(port)
+    del graph.node[:]
+    graph.node.extend(rewriter.nodes)
+
+
+class _Rewriter:
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self.nodes = list(graph.node)
+        self._makers = {name: node for node in self.nodes for name in node.output}
+        self._bytes: dict[str, str] = {}  # By the name of the real values.
+
+    def take(self, port: onnx.ValueInfoProto) -> None:
+        real, sizes = port.name, [side.dim_value for side in port.type.tensor_type.shape.dim]
+        _make_byte_port(port, [sizes[axis] for axis in _TO_NHWC])
+        # Only in this order does OpenVINO fold both steps into the convolutions that follow.
+        self.nodes[:0] = [
+            helper.make_node("DequantizeLinear", [port.name, *_SCALE], [f"{real}.nhwc"]),
+            helper.make_node("Transpose", [f"{real}.nhwc"], [real], perm=_TO_NCHW),
+        ]
+        self._bytes[real] = self._add("Transpose", [port.name], f"{real}.bytes", perm=_TO_NCHW)
+
+    def give(self, port: onnx.ValueInfoProto) -> None:
+        whole = self._bytes_of(port.name)
+        _make_byte_port(port, None)
+        self._add("Transpose", [whole], port.name, perm=_TO_NHWC)
+
+    def _bytes_of(self, real: str) -> str:
+        if real not in self._bytes:
+            self._bytes[real] = self._make_bytes(real, self._makers[real])
+        return self._bytes[real]
+
+    def _make_bytes(self, real: str, maker: onnx.NodeProto) -> str:
+        if maker.op_type == "DequantizeLinear":
+            return str(maker.input[0])
+        if maker.op_type not in _WORKS_ON_BYTES:
+            return self._add("QuantizeLinear", [real, *_SCALE], f"{real}.bytes")
+        count = len(maker.input) if maker.op_type == "Concat" else 1
+        inputs = [*map(self._bytes_of, maker.input[:count]), *maker.input[count:]]
+        attributes = {one.name: helper.get_attribute_value(one) for one in maker.attribute}
+        return self._add(maker.op_type, inputs, f"{real}.bytes", **attributes)
+
+    def _add(self, operation: str, inputs: list[str], output: str, **attributes: Any) -> str:
+        self.nodes.append(helper.make_node(operation, inputs, [output], **attributes))
+        return output
+
+
+def _make_byte_port(port: onnx.ValueInfoProto, sizes: list[int] | None) -> None:
+    port.CopyFrom(helper.make_tensor_value_info(f"{port.name}.port", onnx.TensorProto.UINT8, sizes))
