@@ -17,8 +17,10 @@ print(max(os.path.getsize(path) for path in mapped if os.path.exists(path)))
 """
 
 
-@pytest.mark.parametrize("profile", ["fastdds_shm.xml", "fastdds_shm_localhost.xml"])
-def test_fast_dds_takes_the_profile(profile):
+@pytest.mark.parametrize("ending", [".xml", "_localhost.xml"])
+@pytest.mark.parametrize(("name", "least"), [("shm", 64 * 2**20), ("node", 3840 * 2160 * 3)])
+def test_fast_dds_takes_the_profile(name, ending, least):
+    profile = f"fastdds_{name}{ending}"
     confined = pytest.importorskip("node_support", reason="needs ROS 2").THIS_MACHINE_ONLY
     environment = {k: v for k, v in os.environ.items() if not k.endswith("_PROFILES_FILE")}
     variables = dict.fromkeys(profile_variables(environment), str(CONFIG_FOLDER / profile))
@@ -27,7 +29,7 @@ def test_fast_dds_takes_the_profile(profile):
     output = subprocess.check_output(
         [sys.executable, "-c", LARGEST_SEGMENT], env=environment | confined | variables
     )
-    assert int(output) >= 64 * 2**20
+    assert int(output) >= least
 
 
 @pytest.mark.parametrize(("distro", "prefix"), [("jazzy", "FASTRTPS"), ("kilted", "FASTDDS")])

@@ -34,6 +34,8 @@ def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: endings.put(None))
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    # OpenVINO imports its model converter if it can. That is 9 MB which the node never uses.
+    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         node = DetectorNode(endings.put)
