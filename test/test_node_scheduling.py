@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 from collections import Counter
 from queue import SimpleQueue
 from types import SimpleNamespace
@@ -10,10 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from anytime_yolo_ros import Detector
 from anytime_yolo_ros.ros.engines import EngineBuilder
 from anytime_yolo_ros.ros.frames import Frame, FrameQueue
 from anytime_yolo_ros.ros.health import WINDOW_S, CameraHealth, Level, Outcome
 from anytime_yolo_ros.ros.timing import Reserve, Stopwatch, Timing
+from anytime_yolo_ros.runtime.startup import sample_frame
 
 SECOND = 10**9
 
@@ -138,7 +141,7 @@ def test_a_useless_stamp_falls_back_to_arrival(stamp_s, now_s, problem):
 def test_an_engine_that_was_evicted_is_not_rebuilt_for_every_frame():
     built, wide, tall = SimpleQueue(), (9, 16), (16, 9)
     keeps_none = SimpleNamespace(is_prepared=lambda *_: False, prepare=lambda *s: built.put(s))
-    builder = EngineBuilder(keeps_none, built.put)
+    builder = EngineBuilder(keeps_none, 2, built.put)
     builder.build_soon("a", wide)
     assert built.get(timeout=60) == wide
     builder.build_soon("a", wide)
@@ -147,6 +150,30 @@ def test_an_engine_that_was_evicted_is_not_rebuilt_for_every_frame():
     builder.build_soon("a", tall)
     assert built.get(timeout=60) == tall
     builder.close()
+
+
+@pytest.mark.parametrize(("other", "keeps_usual"), [((720, 1280), False), ((240, 320), True)])
+def test_the_usual_engines_go_once_no_camera_needs_them(other, keeps_usual):
+    detector = Detector.load(backend="torch", image_size=256, any_shape=False)
+    failures, wide = [], (1080, 1920)
+    builder = EngineBuilder(detector, 2, failures.append)
+
+    def show(camera, shape):
+        """Two frames, each followed by the background work that it causes."""
+        for _ in range(2):
+            builder.build_soon(camera, shape)
+            done = threading.Event()
+            builder._background.offer("last", done.set)
+            assert done.wait(60)
+
+    show("a", wide)
+    assert detector.is_prepared(480, 640)  # The other camera may yet need them.
+    show("b", other)
+    builder.close()
+
+    assert detector.is_prepared(480, 640) == keeps_usual
+    assert detector.is_prepared(*wide) and detector.is_prepared(*other) and not failures
+    assert detector.detect(sample_frame(), deadline_ms=60_000).exit is not None
 
 
 def test_the_reserve_follows_the_cost_and_ignores_one_stall():

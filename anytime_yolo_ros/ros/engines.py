@@ -13,9 +13,11 @@ _log = logging.getLogger(__name__)
 
 
 class EngineBuilder:
-    def __init__(self, detector: Detector, on_failure: OnFailure) -> None:
+    def __init__(self, detector: Detector, cameras: int, on_failure: OnFailure) -> None:
         self.activities: list[str] = []  # What is being built, for /diagnostics.
         self._detector = detector
+        self._cameras = cameras
+        self._settled = False
         self._announced: deque[Shape] = deque(maxlen=64)
         self._latest_shapes: dict[str, Shape] = {}  # By camera.
         self._background = Background("engines", on_failure)
@@ -43,9 +45,18 @@ class EngineBuilder:
         previous, self._latest_shapes[camera] = self._latest_shapes.get(camera), shape
         if shape != previous and not self._detector.is_prepared(*shape):
             self._background.offer(camera, lambda: self._build(shape))
+        elif not self._settled:
+            self._settle_when_ready()
 
     def close(self) -> None:
         self._background.close()
+
+    def _settle_when_ready(self) -> None:
+        """Once every camera has its own engines, the 4:3 ones from the start may be dead weight."""
+        shapes = list(self._latest_shapes.values())
+        if len(shapes) == self._cameras and all(self._detector.is_prepared(*s) for s in shapes):
+            self._settled = True
+            self._background.offer(None, lambda: self._detector._repertoire.settle_on(shapes))
 
     def _build(self, shape: Shape) -> None:
         if not self._detector.is_prepared(*shape):

@@ -23,11 +23,12 @@ class LoadedModel:
     def __init__(self, node: Node, values: Values, on_failure: OnFailure) -> None:
         self.values = values
         self.detector = _load_detector(values)
-        self.engines = EngineBuilder(self.detector, on_failure)
+        cameras = values["cameras"] or [""]
+        self.engines = EngineBuilder(self.detector, len(cameras), on_failure)
         names = self.detector.class_names
         by_name = values["class_id_format"] == "name"
         self.writer = DetectionWriter(names if by_name else [str(at) for at in range(len(names))])
-        self.outputs = {camera: Outputs(node, camera) for camera in values["cameras"] or [""]}
+        self.outputs = {camera: Outputs(node, camera) for camera in cameras}
         self._node = node
         self._labels = node.create_publisher(LabelInfo, "~/label_info", _LATCHED)
         self._publish_labels()

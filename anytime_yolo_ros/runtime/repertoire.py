@@ -3,7 +3,7 @@
 import ctypes
 import itertools
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from anytime_yolo_ros.images import Letterbox, Shape, input_shape
@@ -68,6 +68,15 @@ class Repertoire:
             with self._preparing:
                 self._add(_keys(frame, sizes))
 
+    def settle_on(self, frames: Sequence[Shape]) -> None:
+        """These are the shapes to expect, so free the start-up engines that none of them uses."""
+        with self._preparing:
+            self._add(_keys(frames[0], self.plans))
+            used = {key for frame in frames for key in _keys(frame, self.plans)}
+            unused = set(self._permanent) - used
+            self._permanent = _keys(frames[0], self.plans)
+            self._keep({key: one for key, one in self._engines.items() if key not in unused})
+
     def options(self, frame: Shape) -> list[Option]:
         """The full size's best exit, and then the others by falling quality."""
         remembered = self._options
@@ -120,7 +129,10 @@ class Repertoire:
         spare = sorted(kept.keys() - {*self._permanent, *wanted}, key=lambda k: kept[k].last_used)
         for key in spare[: max(0, len(kept) - MAX_ENGINES)]:
             del kept[key]
-        self._engines = kept
+        self._keep(kept)
+
+    def _keep(self, engines: dict[tuple[int, Shape], Prepared]) -> None:
+        self._engines = engines
         self._options = {}
         _return_free_memory()
 
