@@ -216,6 +216,11 @@ def test_a_refused_change_says_why_and_changes_nothing(peer, camera, frame, chan
     assert camera.boxes(frame)
 
 
+def test_a_fixed_parameter_can_be_set_to_what_it_is(peer, camera, frame):
+    assert peer.set_parameters(mode="soft", cameras=[""], confidence=1).successful
+    assert not camera.boxes(frame)
+
+
 def test_parameters_describe_themselves(peer, node):
     names = [parameter.name for parameter in PARAMETERS]
     reply = peer.call(DescribeParameters, "detector/describe_parameters", names=names)

@@ -57,19 +57,21 @@ class Settings:
                 if change.name in self._table
             }
             if self.on_change:
-                self._require_live(values)
-                self.on_change(values)
+                self.on_change(self._live_part(values))
         except AnytimeYoloError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
 
-    def _require_live(self, names: Iterable[str]) -> None:
-        for name in names:
-            if not self._table[name].live:
+    def _live_part(self, values: Values) -> Values:
+        """The others may be set to what they are, as `ros2 param load` does."""
+        live = {name: value for name, value in values.items() if self._table[name].live}
+        for name, value in values.items():
+            if name not in live and value != self._value(name):
                 raise AnytimeYoloError(
                     f"{name} cannot change while a model is loaded; restart the node, "
                     "or deactivate it and clean it up first"
                 )
+        return live
 
 
 def _describe(parameter: Parameter) -> ParameterDescriptor:
