@@ -2,6 +2,9 @@
 
 import json
 import logging
+import os
+import platform
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,8 +13,11 @@ from anytime_yolo_ros import Detector
 from anytime_yolo_ros.images import Letterbox
 from anytime_yolo_ros.planning.plan import Chunk, Plan
 from anytime_yolo_ros.runtime.backend import BackendOptions
-from anytime_yolo_ros.runtime.backends import start_backend
+from anytime_yolo_ros.runtime.backends import openvino_cpu, start_backend
+from anytime_yolo_ros.runtime.backends.openvino_cpu import OpenVinoBackend
 from anytime_yolo_ros.runtime.cache import Cache
+from anytime_yolo_ros.runtime.graphs import Graphs, find_borders
+from anytime_yolo_ros.runtime.profiling import in_one_piece
 from anytime_yolo_ros.runtime.schedule import Schedule
 from anytime_yolo_ros.runtime.startup import sample_frame
 from anytime_yolo_ros.weights import Weights
@@ -64,6 +70,26 @@ def test_every_exit_on_openvino_matches_torch(mode, int8):
             np.testing.assert_allclose(sides[confident], true_sides[confident], atol=side_tolerance)
 
 
+def test_int8_pieces_use_whole_numbers_at_every_border():
+    weights = Weights.open()
+    architecture = weights.info.architecture
+    backend = OpenVinoBackend(BackendOptions(weights, Cache(weights.sha256)))
+    if platform.machine() != "x86_64":
+        pytest.skip("INT8 is used only on x86-64")
+    engine = backend.compile_as(plan_through_every_sub_exit(architecture, "hard"), SHAPE, True)
+    steps = Counter(
+        tuple(step.get_rt_info()[key].astype(str) for key in ("layerType", "runtimePrecision"))
+        for piece in engine._pieces.values()
+        for step in piece.model.get_runtime_model().get_ops()
+    )
+
+    in_float = sum(
+        n for (kind, type_), n in steps.items() if kind == "Convolution" and type_ != "u8"
+    )
+    assert in_float == 1  # The first.
+    assert "FakeQuantize" not in {kind for kind, _ in steps}
+
+
 @pytest.fixture
 def cache_home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -80,6 +106,58 @@ def test_a_damaged_entry_is_made_again(cache_home, caplog):
 
     assert cache.get("test", 1, lambda: b"second") == b"second"
     assert "damaged" in caplog.text
+
+
+def test_the_least_recently_used_entries_go_first(cache_home, monkeypatch):
+    monkeypatch.setattr("anytime_yolo_ros.runtime.cache.MAX_BYTES", 3500)
+    one, other, content = Cache("0" * 64), Cache("1" * 64), bytes(range(250)) * 4
+    for age, key in enumerate(["newest", "older", "oldest"]):
+        one.write("test", key, content)
+        os.utime(one._path("test", key), (0, 1000 - age))
+    in_use = one.map("test", "older")
+    os.utime(one._path("test", "older"), (0, 999))
+    assert one.read("test", "oldest") == content
+    other.write("test", "new", content)
+
+    assert [one.has("test", key) for key in ("newest", "older", "oldest")] == [True, False, True]
+    assert other.read("test", "new") == in_use[:] == content
+
+
+@pytest.fixture
+def small_engine():
+    """A backend, and the plan and shape of an engine that is not in its cache."""
+    weights = Weights.open()
+    cache = Cache(weights.sha256)
+    backend = OpenVinoBackend(BackendOptions(weights, cache, int8=False))
+    plan, shape = in_one_piece(weights.info.architecture, 64), (32, 64)
+    (borders,) = find_borders(weights.info.architecture, plan).values()
+    key = backend._compiler._key(borders, shape, False)
+    cache._path("openvino", key).unlink(missing_ok=True)
+    return backend, plan, shape, key
+
+
+def test_compiling_happens_in_another_process(small_engine, monkeypatch):
+    backend, plan, shape, _ = small_engine
+    monkeypatch.setattr(Graphs, "cut", pytest.fail)
+
+    assert backend.compile(plan, shape).time_pieces()
+
+
+def test_compiling_happens_here_if_the_child_fails(small_engine, monkeypatch):
+    backend, plan, shape, key = small_engine
+    monkeypatch.setattr(openvino_cpu, "run_module", lambda *_, stdin: None)
+
+    assert backend.compile(plan, shape).time_pieces()
+    assert backend._cache.has("openvino", key)
+
+
+def test_an_engine_that_openvino_refuses_is_rebuilt(small_engine, caplog):
+    backend, plan, shape, key = small_engine
+    backend._cache.write("openvino", key, bytes(1000))
+
+    assert backend.compile(plan, shape).time_pieces()
+    assert "stale" in caplog.text
+    assert backend._cache.read("openvino", key) != bytes(1000)
 
 
 def test_a_cache_that_cannot_be_written_only_warns(cache_home, caplog):

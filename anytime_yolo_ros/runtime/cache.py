@@ -6,6 +6,7 @@ import mmap
 import os
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +15,8 @@ from anytime_yolo_ros.files import write_atomically
 _log = logging.getLogger(__name__)
 _LAYOUT_VERSION = 2  # Raise it when the same key would now give different content.
 _CHECKSUM_BYTES = 4
+_FOLDER_DIGITS = 16
+MAX_BYTES = 2 * 10**9  # For all weights files together.
 
 
 class Cache:
@@ -21,7 +24,7 @@ class Cache:
 
     def __init__(self, weights_sha256: str) -> None:
         root = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-        self.folder = root / "anytime_yolo_ros" / weights_sha256[:16]
+        self.folder = root / "anytime_yolo_ros" / weights_sha256[:_FOLDER_DIGITS]
         self.writable = True  # Until a write has failed.
 
     def get(self, kind: str, key: object, make: Callable[[], bytes]) -> bytes:
@@ -48,6 +51,8 @@ class Cache:
             return None
         if content is None:
             _log.warning("%s is damaged and will be made again", path)
+        with suppress(OSError):  # The cache may be read-only.
+            os.utime(path)  # Marks it as used.
         return content
 
     def write(self, kind: str, key: object, content: bytes) -> None:
@@ -58,10 +63,27 @@ class Cache:
         except OSError as error:
             self.writable = False
             _log.warning("cannot write the cache, so the next start will be slow too: %s", error)
+        _prune(self.folder.parent)
 
     def _path(self, kind: str, key: object) -> Path:
         digest = hashlib.sha256(repr((_LAYOUT_VERSION, key)).encode()).hexdigest()
         return self.folder / f"{digest[:24]}.{kind}"
+
+
+def _prune(root: Path) -> None:
+    """Delete the least recently used entries past MAX_BYTES. Others may be doing the same."""
+    entries = []
+    with suppress(OSError):  # A folder may vanish under the search.
+        for path in root.glob(f"{'[0-9a-f]' * _FOLDER_DIGITS}/*"):
+            with suppress(OSError):
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        total += size
+        if total > MAX_BYTES:
+            with suppress(OSError):
+                path.unlink()
 
 
 def _map_if_intact(file: BinaryIO) -> mmap.mmap | None:
