@@ -52,7 +52,9 @@ class PieceCompiler:
         model = self._core.read_model(self._graphs[int8].cut(borders, shape).SerializeToString())
         model = _fit_borders(model, borders, self.float_type)
         compiled = self._core.compile_model(model, "CPU", self._config)
-        self._cache.write("openvino", key, compiled.export_model().getvalue())
+        exported = io.BytesIO()
+        compiled.export_model(exported)  # What it returns without a stream differs by release.
+        self._cache.write("openvino", key, exported.getvalue())
         return CompiledPiece(borders, compiled)
 
     def _key(self, borders: Borders, shape: Shape, int8: bool) -> object:
