@@ -2,16 +2,21 @@
 
 import hashlib
 import logging
+import mmap
 import os
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from anytime_yolo_ros.files import write_atomically
 
 _log = logging.getLogger(__name__)
-_LAYOUT_VERSION = 1  # Raise it when the same key would now give different content.
+_LAYOUT_VERSION = 2  # Raise it when the same key would now give different content.
 _CHECKSUM_BYTES = 4
+_FOLDER_DIGITS = 16
+MAX_BYTES = 2 * 10**9  # For all weights files together.
 
 
 class Cache:
@@ -19,8 +24,8 @@ class Cache:
 
     def __init__(self, weights_sha256: str) -> None:
         root = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-        self.folder = root / "anytime_yolo_ros" / weights_sha256[:16]
-        self._writable = True
+        self.folder = root / "anytime_yolo_ros" / weights_sha256[:_FOLDER_DIGITS]
+        self.writable = True  # Until a write has failed.
 
     def get(self, kind: str, key: object, make: Callable[[], bytes]) -> bytes:
         content = self.read(kind, key)
@@ -29,31 +34,66 @@ class Cache:
             self.write(kind, key, content)
         return content
 
+    def has(self, kind: str, key: object) -> bool:
+        return os.access(self._path(kind, key), os.R_OK)
+
     def read(self, kind: str, key: object) -> bytes | None:
+        content = self.map(kind, key)
+        return None if content is None else content[:]
+
+    def map(self, kind: str, key: object) -> mmap.mmap | None:
+        """An entry whose pages take memory only once they are used. It outlives its file."""
         path = self._path(kind, key)
         try:
-            stored = path.read_bytes()
+            with path.open("rb") as file:
+                content = _map_if_intact(file)
         except OSError:
             return None
-        content = stored[_CHECKSUM_BYTES:]
-        if content and stored[:_CHECKSUM_BYTES] == _checksum(content):
-            return content
-        _log.warning("%s is damaged and will be made again", path)
-        return None
+        if content is None:
+            _log.warning("%s is damaged and will be made again", path)
+        with suppress(OSError):  # The cache may be read-only.
+            os.utime(path)  # Marks it as used.
+        return content
 
     def write(self, kind: str, key: object, content: bytes) -> None:
-        if not self._writable:
+        if not self.writable:
             return
         try:
-            write_atomically(self._path(kind, key), _checksum(content) + content)
+            write_atomically(self._path(kind, key), content + _checksum(content))
         except OSError as error:
-            self._writable = False
+            self.writable = False
             _log.warning("cannot write the cache, so the next start will be slow too: %s", error)
+        _prune(self.folder.parent)
 
     def _path(self, kind: str, key: object) -> Path:
         digest = hashlib.sha256(repr((_LAYOUT_VERSION, key)).encode()).hexdigest()
         return self.folder / f"{digest[:24]}.{kind}"
 
 
-def _checksum(content: bytes) -> bytes:
+def _prune(root: Path) -> None:
+    """Delete the least recently used entries past MAX_BYTES. Others may be doing the same."""
+    entries = []
+    with suppress(OSError):  # A folder may vanish under the search.
+        for path in root.glob(f"{'[0-9a-f]' * _FOLDER_DIGITS}/*"):
+            with suppress(OSError):
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        total += size
+        if total > MAX_BYTES:
+            with suppress(OSError):
+                path.unlink()
+
+
+def _map_if_intact(file: BinaryIO) -> mmap.mmap | None:
+    size = os.fstat(file.fileno()).st_size - _CHECKSUM_BYTES
+    if size <= 0:
+        return None
+    content = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
+    file.seek(size)
+    return content if file.read() == _checksum(content) else None
+
+
+def _checksum(content: bytes | mmap.mmap) -> bytes:
     return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES, "big")

@@ -2,9 +2,6 @@
 
 import importlib.util
 import logging
-import os
-import subprocess
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -14,6 +11,7 @@ from anytime_yolo_ros.errors import AnytimeYoloError
 from anytime_yolo_ros.images import Shape
 from anytime_yolo_ros.planning.plan import Piece, Plan
 from anytime_yolo_ros.runtime.cache import Cache
+from anytime_yolo_ros.runtime.children import run_module
 from anytime_yolo_ros.weights import Weights
 
 if TYPE_CHECKING:
@@ -29,6 +27,10 @@ class Borders:
     reads: tuple[int, ...]  # Blocks of earlier pieces, or IMAGE.
     writes: tuple[int, ...]  # Its own blocks that other pieces read.
     heads: tuple[int, ...]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [feature_name(block) for block in (*self.reads, *self.writes) if block != IMAGE]
 
     @property
     def input_names(self) -> list[str]:
@@ -62,7 +64,7 @@ class Graphs:
         self._cache = cache
 
     def cut(self, borders: Borders, shape: Shape) -> "onnx.ModelProto":
-        """One piece as float32 and NCHW, for a network input of `shape`."""
+        """One piece for a network input of `shape`. Float32 NCHW, but for INT8's features."""
         architecture = self._weights.info.architecture
         piece = self._extractor.extract_model(borders.input_names, borders.output_names)
         del piece.graph.value_info[:]
@@ -71,6 +73,10 @@ class Graphs:
             sizes = (1, architecture.channels[block], *cells)
             for dimension, size in zip(port.type.tensor_type.shape.dim, sizes, strict=True):
                 dimension.dim_value = size
+        if self._int8:
+            from anytime_yolo_ros.runtime.byte_borders import use_byte_borders
+
+            use_byte_borders(piece.graph, borders.feature_names)
         return piece
 
     @cached_property
@@ -91,11 +97,7 @@ class Graphs:
 
     def _export(self) -> bytes:
         _log.info("exporting %s, which happens once", self._weights.path.name)
-        child = subprocess.run(
-            [sys.executable, "-m", "anytime_yolo_ros.model.export", str(self._weights.path)],
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-            capture_output=True,
-        )
+        child = run_module("anytime_yolo_ros.model.export", str(self._weights.path))
         self._weights.check_unchanged()
         if child.returncode:
             if importlib.util.find_spec("torch") is None:
