@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cv2
@@ -16,8 +17,7 @@ DEFAULT_IOU = 0.6
 MAX_CANDIDATES = 1000  # Bounds the time that NMS can take.
 MAX_DETECTIONS = 300
 
-_BINS = np.arange(BOX_BINS, dtype=np.float32)[:, None]
-_OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
+_BIN_POWERS = np.array([np.ones(BOX_BINS), np.arange(BOX_BINS)], np.float32)
 
 
 @dataclass(frozen=True)
@@ -56,31 +56,44 @@ class HeadOutput(NamedTuple):
     stride: int
 
 
-def decode(head: HeadOutput, confidence: float, limit: int = MAX_CANDIDATES) -> Detections:
+def decode(
+    heads: Sequence[HeadOutput], confidence: float, limit: int = MAX_CANDIDATES
+) -> Detections:
     """The best class and the box of each cell that scores above `confidence`, in input pixels."""
-    _, columns, class_count = head.class_logits.shape
-    class_logits = head.class_logits.reshape(-1, class_count)
-    # Few cells pass, so one comparison on the logits saves nearly all of the decoding.
-    passing = np.flatnonzero(class_logits > _logit(confidence))
-    if not len(passing):
+    confident = (_confident_cells(head, _logit(confidence), limit) for head in heads)
+    class_logits, box_logits, places = map(np.concatenate, zip(*confident, strict=True))
+    if not len(places):
         return Detections.empty()
-    cells = passing // class_count
-    cells = cells[np.append(cells[:-1] != cells[1:], True)]  # Sorted, so this is np.unique.
-    class_ids = class_logits[cells].argmax(axis=1)
-    logits = class_logits[cells, class_ids]
-    if len(cells) > limit:
-        best = np.argpartition(-logits, limit)[:limit]
-        cells, class_ids, logits = cells[best], class_ids[best], logits[best]
+    class_ids = class_logits.argmax(axis=1)
+    logits = class_logits[np.arange(len(class_ids)), class_ids]
 
     # Bins first, because NumPy is slow to reduce along a short last axis.
-    bins = head.box_logits.reshape(-1, 4 * BOX_BINS)[cells].reshape(-1, BOX_BINS).T.copy()
-    weights = np.exp(bins - bins.max(axis=0))
-    distances = (weights * _BINS).sum(axis=0) / weights.sum(axis=0)
-    boxes = distances.reshape(-1, 4) * _OUTWARDS + 0.5
-    row, column = np.divmod(cells[:, None], columns)
-    boxes[:, 0::2] += column
-    boxes[:, 1::2] += row
-    return Detections(boxes * head.stride, 1 / (1 + np.exp(-logits)), class_ids)
+    bins = box_logits.reshape(-1, BOX_BINS).T.copy()
+    totals, moments = _BIN_POWERS @ np.exp(bins - bins.max(axis=0))
+    boxes = places[:, 0] + places[:, 1] * (moments / totals).reshape(-1, 4)
+    return Detections(boxes, 1 / (1 + np.exp(-logits)), class_ids)
+
+
+def _confident_cells(head: HeadOutput, floor: float, limit: int) -> list[NDArray[np.float32]]:
+    """Few cells pass, so one comparison on the logits saves nearly all of the decoding."""
+    rows, columns, class_count = head.class_logits.shape
+    class_logits = head.class_logits.reshape(-1, class_count)
+    passes = np.zeros(rows * columns, bool)
+    passes[(class_logits.ravel() > floor).nonzero()[0] // class_count] = True
+    cells = passes.nonzero()[0]
+    if len(cells) > limit:
+        cells = cells[np.argpartition(-class_logits[cells].max(axis=1), limit)[:limit]]
+    box_logits = head.box_logits.reshape(-1, 4 * BOX_BINS)
+    return [class_logits[cells], box_logits[cells], _places(rows, columns, head.stride)[cells]]
+
+
+@lru_cache(maxsize=64)
+def _places(rows: int, columns: int, stride: int) -> NDArray[np.float32]:
+    """Cells × 2 × 4 sides: the cell's centre, and the pixels that one bin moves the side by."""
+    row, column = np.divmod(np.arange(rows * columns), columns)
+    centres = np.column_stack([column, row] * 2) + 0.5
+    outwards = np.broadcast_to([-1, -1, 1, 1], centres.shape)
+    return (np.stack([centres, outwards], axis=1) * stride).astype(np.float32)
 
 
 def suppress(candidates: Detections, iou: float) -> Detections:

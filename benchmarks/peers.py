@@ -89,7 +89,7 @@ def compare_speed(arguments, samples, folder):
 
 
 def tiled(samples, across):
-    """Frames of across × across photos, and their labels, so that objects look that much smaller."""
+    """Frames of across × across photos, each with its labels."""
     side = SIZE // across
     for start in range(0, len(samples), across**2):
         frame, boxes = np.full((SIZE, SIZE, 3), PAD_VALUE, np.uint8), []
@@ -116,7 +116,9 @@ def compare_accuracy(arguments, names, samples):
             arguments.weights, backend, "soft", SCORING_CONFIDENCE, SIZE, adapt_size=False
         )
         scores = scorer.score([scored_boxes(detector.detect(frame)) for frame in frames])
-        print(f"AP50 on {backend}, {across}×{across} photos a frame: {percent(scores.overall.ap50)}")
+        print(
+            f"AP50 on {backend}, {across}×{across} photos a frame: {percent(scores.overall.ap50)}"
+        )
 
 
 def main():

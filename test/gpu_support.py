@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from anytime_yolo_ros.data.photos import read_photo
-from anytime_yolo_ros.detections import Detections, decode
+from anytime_yolo_ros.detections import decode
 from anytime_yolo_ros.images import Letterbox
 from anytime_yolo_ros.photos import bundled_photos
 from anytime_yolo_ros.planning.plan import Chunk, Piece, Plan
@@ -125,4 +125,4 @@ def every_cell(plan, image, exit, shape=SHAPE):
     engine = _reference().compile(plan, shape)
     engine.load(image, Letterbox.fit(image.shape[:2], shape))
     engine.run(Piece(plan.blocks, exit))
-    return Detections.join([decode(engine.head_output(at), 0.0, limit=10**6) for at in exit])
+    return decode([engine.head_output(at) for at in exit], 0.0, limit=10**6)

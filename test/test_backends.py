@@ -5,6 +5,7 @@ import logging
 import os
 import platform
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from anytime_yolo_ros.planning.plan import Chunk, Plan
 from anytime_yolo_ros.runtime.backend import BackendOptions
 from anytime_yolo_ros.runtime.backends import openvino_cpu, start_backend
 from anytime_yolo_ros.runtime.backends.openvino_cpu import OpenVinoBackend
+from anytime_yolo_ros.runtime.backends.openvino_pieces import Build, PieceCompiler
+from anytime_yolo_ros.runtime.backends.openvino_race import Races
 from anytime_yolo_ros.runtime.cache import Cache
 from anytime_yolo_ros.runtime.graphs import Graphs, find_borders
 from anytime_yolo_ros.runtime.profiling import in_one_piece
@@ -49,7 +52,7 @@ def test_every_exit_on_openvino_matches_torch(mode, int8):
     options = BackendOptions(weights, Cache(weights.sha256))
     plan = plan_through_every_sub_exit(weights.info.architecture, mode)
     fast, reference = (start_backend(name, options, lambda b: b) for name in ("openvino", "torch"))
-    engines = fast.compile_as(plan, SHAPE, int8), reference.compile(plan, SHAPE)
+    engines = fast.compile_as(plan, SHAPE, Build(int8)), reference.compile(plan, SHAPE)
     score_tolerance, side_tolerance = TOLERANCE[
         "u8" if int8 else fast._compiler.float_type.get_type_name()
     ]
@@ -76,7 +79,9 @@ def test_int8_pieces_use_whole_numbers_at_every_border():
     backend = OpenVinoBackend(BackendOptions(weights, Cache(weights.sha256)))
     if platform.machine() != "x86_64":
         pytest.skip("INT8 is used only on x86-64")
-    engine = backend.compile_as(plan_through_every_sub_exit(architecture, "hard"), SHAPE, True)
+    engine = backend.compile_as(
+        plan_through_every_sub_exit(architecture, "hard"), SHAPE, Build(int8=True)
+    )
     steps = Counter(
         tuple(step.get_rt_info()[key].astype(str) for key in ("layerType", "runtimePrecision"))
         for piece in engine._pieces.values()
@@ -129,11 +134,25 @@ def small_engine():
     weights = Weights.open()
     cache = Cache(weights.sha256)
     backend = OpenVinoBackend(BackendOptions(weights, cache, int8=False))
-    plan, shape = in_one_piece(weights.info.architecture, 64), (32, 64)
+    plan, shape = in_one_piece(weights.info.architecture, 192), (32, 64)
     (borders,) = find_borders(weights.info.architecture, plan).values()
-    key = backend._compiler._key(borders, shape, False)
+    key = backend._compiler._key(borders, shape, Build())
     cache._path("openvino", key).unlink(missing_ok=True)
     return backend, plan, shape, key
+
+
+def test_a_race_is_run_once_and_threads_must_pay(cache_home):
+    weights = Weights.open()
+    options = BackendOptions(weights, Cache(weights.sha256), threads=2, int8=False)
+    races, later = (Races(options, PieceCompiler(options)) for _ in range(2))
+
+    def racing(solo_seconds):
+        return lambda build: SimpleNamespace(time_pieces=lambda: {0: [1, solo_seconds][build.solo]})
+
+    assert races.known_winner(128) is None
+    assert races.run(128, racing(1.3)) == later.known_winner(128) == Build(solo=True)
+    assert races.run(160, racing(1.5)) == later.known_winner(160) == Build()
+    assert later.known_winner(320) == Build()
 
 
 def test_compiling_happens_in_another_process(small_engine, monkeypatch):

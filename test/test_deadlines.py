@@ -8,10 +8,11 @@ import pytest
 
 from anytime_yolo_ros.planning.plan import Chunk, Plan
 from anytime_yolo_ros.runtime import deadlines
-from anytime_yolo_ros.runtime.costs import Pace, PieceCosts
+from anytime_yolo_ros.runtime.costs import Paces, PieceCosts, Warmth
 from anytime_yolo_ros.runtime.cpus import allowed_cores, usable_cpus
 from anytime_yolo_ros.runtime.repertoire import Option, Prepared
 
+MARGIN = 1.08
 CHUNKS = (Chunk((0,), None), Chunk((1,), (1,)), Chunk((2,), (1,)), Chunk((3,), (3,)))
 
 
@@ -24,55 +25,88 @@ def true_timings(plan, seconds):
     return dict.fromkeys([*plan.pieces, *filter(None, plan.finishers)], seconds)
 
 
-def option(size, seconds_per_piece, mode="soft"):
-    plan = Plan(size, mode, CHUNKS)
+def option(size, seconds_per_piece, mode="soft", paces=None, is_solo=False):
+    plan, paces = Plan(size, mode, CHUNKS), paces or Paces()
+    engine = SimpleNamespace(plan=plan, is_solo=is_solo, paces=paces)
     costs = PieceCosts(plan, true_timings(plan, seconds_per_piece))
-    return Option(Prepared(SimpleNamespace(plan=plan), costs), None, chunk=3, rank=size)
+    return Option(Prepared(engine, costs, paces.of(engine)), None, chunk=3, rank=size)
 
 
 def test_a_chunk_starts_only_if_the_next_better_exit_fits():
-    schedule = deadlines.make_schedule(option(320, 1.0), Pace(), 10.0, 0.25)
+    schedule = deadlines.make_schedule(option(320, 1.0), 10.0, 0.25)
 
-    assert schedule.latest_starts == (math.inf, math.inf, 8.0, 9.0)
+    assert schedule.latest_starts == (math.inf, math.inf, 10 - 2 * MARGIN, 10 - MARGIN)
 
 
 def test_hard_mode_need_not_reach_a_first_exit():
-    schedule = deadlines.make_schedule(option(320, 1.0, "hard"), Pace(), 10.0, 0.25)
+    schedule = deadlines.make_schedule(option(320, 1.0, "hard"), 10.0, 0.25)
 
-    assert schedule.latest_starts == (10.0, 10.0, 8.0, 9.0)
+    assert schedule.latest_starts == (10.0, 10.0, 10 - 2 * MARGIN, 10 - MARGIN)
 
 
-@pytest.mark.parametrize(("deadline", "size"), [(math.inf, 320), (4, 320), (3.9, 128), (0, 128)])
+@pytest.mark.parametrize(("deadline", "size"), [(math.inf, 320), (4.4, 320), (4.3, 128), (0, 128)])
 def test_the_deadline_picks_the_best_size_that_fits(deadline, size):
-    assert (
-        deadlines.choose_option([option(320, 1.0), option(128, 0.2)], Pace(), deadline).rank == size
-    )
+    assert deadlines.choose_option([option(320, 1.0), option(128, 0.2)], deadline).rank == size
 
 
-def run_frames(options, pace, slowdowns):
-    sizes = []
+def run_frames(options, slowdowns):
+    paces, sizes = options[0].prepared.engine.paces, []
     for slowdown in slowdowns:
-        chosen = deadlines.choose_option(options, pace, deadline=5.0)
-        seconds = {320: 1.0, 128: 0.2}[chosen.rank] * slowdown
-        timings = dict.fromkeys(chosen.prepared.engine.plan.pieces, seconds)
-        pace.observe_pass(chosen.prepared.costs, timings)
-        chosen.prepared.costs.learn(timings)
+        chosen = deadlines.choose_option(options, answer_by=5.0)
+        engine, costs = chosen.prepared.engine, chosen.prepared.costs
+        factor = slowdown[chosen.rank] if isinstance(slowdown, dict) else slowdown
+        seconds = {320: 1.0, 128: 0.2}[chosen.rank] * factor
+        paces.learn(engine, costs, dict.fromkeys(engine.plan.pieces, seconds))
         sizes.append(chosen.rank)
     return sizes
 
 
-def test_estimates_follow_a_load_and_recover_for_a_size_that_has_not_run():
-    options, pace = [option(320, 1.0), option(128, 0.2)], Pace()
+def two_sizes(small_is_solo=False):
+    paces = Paces()
+    return [option(320, 1.0, paces=paces), option(128, 0.2, paces=paces, is_solo=small_is_solo)]
 
-    assert set(run_frames(options, pace, [1] * 20)) == {320}
-    assert set(run_frames(options, pace, [2] * 500)[3:]) == {128}
-    assert set(run_frames(options, pace, [1] * 20)[5:]) == {320}
+
+def test_estimates_follow_a_load_and_recover_for_a_size_that_has_not_run():
+    options = two_sizes()
+
+    assert set(run_frames(options, [1] * 20)) == {320}
+    assert set(run_frames(options, [2] * 500)[3:]) == {128}
+    assert set(run_frames(options, [1] * 20)[5:]) == {320}
+
+
+def test_threads_are_not_tried_while_one_thread_is_slow_too_and_return_afterwards():
+    options = two_sizes(small_is_solo=True)
+
+    assert set(run_frames(options, [1] * 20)) == {320}
+    assert set(run_frames(options, [2] * 1000)[3:]) == {128}
+    assert set(run_frames(options, [1] * 50)[35:]) == {320}
+
+
+def test_threads_that_alone_are_slow_are_tried_seldom_but_not_never():
+    options = two_sizes(small_is_solo=True)
+
+    assert run_frames(options, [{320: 2, 128: 1}] * 10_000).count(320) < 100
+    assert set(run_frames(options, [1] * 1100)[1000:]) == {320}
+
+
+def test_a_change_of_engine_must_be_worth_its_cold_start():
+    full, better, warm, poor = option(320, 1.0), option(130, 0.2), option(128, 0.2), option(96, 0.1)
+    options = [full, better, warm, poor]
+
+    assert deadlines.choose_option(options, 1.0, warm.prepared) is warm
+    assert deadlines.choose_option(options, 1.0, poor.prepared) is better
+    assert deadlines.choose_option(options, 5.0, warm.prepared) is full
+
+
+def test_cold_passes_are_learnt_from_only_if_engines_keep_changing():
+    warmth = Warmth()
+
+    assert all(warmth.is_typical(engine) for engine in "abab" + "a" * 10)
+    assert [warmth.is_typical(engine) for engine in "bbbbab"] == [False] * 3 + [True] * 3
 
 
 def test_one_hiccup_costs_the_next_frames_nothing():
-    options = [option(320, 1.0), option(128, 0.2)]
-
-    assert set(run_frames(options, Pace(), [1] * 10 + [30] + [1] * 10)) == {320}
+    assert set(run_frames(two_sizes(), [1] * 10 + [30, 30] + [1] * 10)) == {320}
 
 
 def test_noise_does_not_make_an_engine_drift_from_the_others():

@@ -40,7 +40,7 @@ def test_decoding_gives_each_passing_cell_its_best_class_and_box():
     classes[0, 0, 0] = -1.2  # A score of 0.23.
     boxes = np.zeros((4, 6, 4, BOX_BINS), np.float32)
     boxes[2, 5, range(4), [1, 2, 3, 4]] = 100
-    found = decode(HeadOutput(classes, boxes.reshape(4, 6, -1), stride=8), confidence=0.25)
+    found = decode([HeadOutput(classes, boxes.reshape(4, 6, -1), stride=8)], confidence=0.25)
 
     np.testing.assert_allclose(found.boxes, [[36, 4, 68, 52]], atol=1e-4)
     np.testing.assert_allclose(found.scores, [0.8808], atol=1e-4)

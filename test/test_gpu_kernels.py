@@ -96,7 +96,7 @@ def random_head(seed):
 def test_selection_is_the_hosts_decoding(run, confidence):
     classes, boxes = random_head(0)
     head = HeadOutput(classes[..., :5].astype(np.float32), boxes.astype(np.float32), 8)
-    expected = decode(head, confidence, limit=10**6)  # In the order of the cells.
+    expected = decode([head], confidence, limit=10**6)  # In the order of the cells.
     expected = expected[np.argsort(expected.scores, kind="stable")[-MAX_CANDIDATES:]]
 
     _, found = select(run, classes, boxes, 5, confidence)

@@ -18,6 +18,7 @@ from anytime_yolo_ros.photos import bundled_photos
 from anytime_yolo_ros.planning.plan import Chunk, Plan
 from anytime_yolo_ros.runtime.backend import BackendOptions
 from anytime_yolo_ros.runtime.backends.openvino_cpu import OpenVinoBackend
+from anytime_yolo_ros.runtime.backends.openvino_pieces import Build
 from anytime_yolo_ros.runtime.cache import Cache
 from anytime_yolo_ros.runtime.schedule import Schedule
 from anytime_yolo_ros.training.checkpoints.convert import read_checkpoint
@@ -87,7 +88,7 @@ def test_each_family_runs_in_int8_with_a_border_after_every_block(family, scored
 
     photo, maps = read_photo(sample.path), []
     for int8 in (False, True):
-        engine = backend.compile_as(plan, (64, 64), int8)
+        engine = backend.compile_as(plan, (64, 64), Build(int8))
         schedule = Schedule.first_chunks(plan, len(plan.chunks), confidence=0.25)
         engine.start(photo, Letterbox.fit(photo.shape[:2], (64, 64)), schedule).join()
         maps.append([engine.head_output(at).box_logits.copy() for at in exit])

@@ -89,7 +89,7 @@ def answer_photos_with(
         canvases, letterboxes = draw_batch([samples[index] for index in batch], shape)
         outputs = forward(canvases, sub_exits)
         for index, letterbox, heads in zip(batch, letterboxes, outputs, strict=True):
-            candidates = {at: decode(head, SCORING_CONFIDENCE) for at, head in heads.items()}
+            candidates = {at: decode([head], SCORING_CONFIDENCE) for at, head in heads.items()}
             for exit in exits:
                 best = _best_boxes(Detections.join([candidates[at] for at in exit]), iou)
                 boxes = letterbox.to_frame(best.boxes)

@@ -51,13 +51,13 @@ def optimal_path(
     return min(paths, key=_regret_then_cost).steps
 
 
-def default_path(graph: ExitGraph) -> tuple[Step, ...]:
+def default_path(graph: ExitGraph, min_exits: int = 1) -> tuple[Step, ...]:
     """The best path that starts with the earliest exit and keeps a run to the end cheap.
 
     Where the aims conflict, the number of exits counts first, then overhead, then chunks.
     """
     first = min(graph.steps_from(START), key=lambda step: step.duration)
-    min_exits = MIN_EXITS[graph.mode]
+    min_exits = max(min_exits, MIN_EXITS[graph.mode])
     max_cost = MAX_OVERHEAD[graph.mode] * graph.one_piece_ms
 
     def used(path: _Path) -> tuple[int, int]:

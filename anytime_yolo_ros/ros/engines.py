@@ -56,7 +56,7 @@ class EngineBuilder:
         shapes = list(self._latest_shapes.values())
         if len(shapes) == self._cameras and all(self._detector.is_prepared(*s) for s in shapes):
             self._settled = True
-            self._background.offer(None, lambda: self._detector._repertoire.settle_on(shapes))
+            self._background.offer(None, lambda: self._detector.settle_on(shapes))
 
     def _build(self, shape: Shape) -> None:
         if not self._detector.is_prepared(*shape):

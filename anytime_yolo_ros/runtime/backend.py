@@ -91,6 +91,7 @@ class Engine(Protocol):
 
     plan: Plan
     shape: Shape
+    is_solo: bool  # It takes one thread where others take several, so it has a pace of its own.
 
     def start(self, image: Image, letterbox: Letterbox, schedule: Schedule) -> Pass:
         """Begin a pass, behind any that hard mode abandoned on this backend. Does not block."""

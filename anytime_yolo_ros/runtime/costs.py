@@ -6,13 +6,16 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from anytime_yolo_ros.planning.plan import Plan
-from anytime_yolo_ros.runtime.backend import Timings
+from anytime_yolo_ros.runtime.backend import Engine, Timings
 
 _PACE_FRAMES = 5
 _SURPRISE_FRAMES = 32
 _UNLUCKY_RANK = 2
 _LEARNING_RATE = 0.05
+_LEAST_PATIENCE, _MOST_PATIENCE = 16.0, 512.0  # Frames in which an idle pace fades by two thirds.
 _SAFETY_SHARE = 0.08
+_SETTLED_PASSES = 8
+COLD_PASSES = 3  # After other engines ran, it takes this many to fill the CPU's caches again.
 
 
 class Forecast(NamedTuple):
@@ -51,32 +54,96 @@ class PieceCosts:
         return Forecast((0.0, *ends[:-1]), answers)
 
 
-class Pace:
-    """How the machine is doing right now.
+class Reserve:
+    """The time to set aside for something that varies.
 
-    All engines share it, so what a small input learns of a load's coming or going also holds for
-    the chunks and sizes that have not run since.
+    One hiccup is chance and should not cost the next frames their quality, even if it spills into
+    a second frame. Two are a pattern.
     """
 
     def __init__(self) -> None:
-        self.slowdown = 1.0  # Multiplies PieceCosts.
-        self.jitter = 0.0  # How much longer than forecast an unlucky piece takes.
-        self.wrap_up = 0.0  # From the end of a pass to its Result.
+        self.seconds = 0.0
+        self._recent: deque[float] = deque([0.0] * _UNLUCKY_RANK, _SURPRISE_FRAMES)
+
+    def observe(self, seconds: float) -> None:
+        spills = self._recent[-1] > self.seconds
+        self._recent.append(min(seconds, self.seconds) if spills else seconds)
+        self.seconds = sorted(self._recent)[-_UNLUCKY_RANK]
+
+
+class Pace:
+    """How the machine is doing right now.
+
+    Engines with the same threads share it, so what a small input learns of a load's coming or
+    going also holds for the chunks and sizes that have not run since.
+    """
+
+    def __init__(self) -> None:
+        self.usual = 1.0  # Multiplies PieceCosts.
+        self.jitter = Reserve()  # For a piece that takes longer than forecast.
         self._slowdowns: deque[float] = deque([1.0], _PACE_FRAMES)
-        self._surprises: deque[float] = deque([0.0] * _UNLUCKY_RANK, _SURPRISE_FRAMES)
-        self._wrap_ups: deque[float] = deque([0.0] * _UNLUCKY_RANK, _SURPRISE_FRAMES)
+        self._idle_frames = 0
+        self._patience = _LEAST_PATIENCE
+
+    @property
+    def slowdown(self) -> float:
+        return self.usual * (1 + _SAFETY_SHARE)
 
     def observe_pass(self, costs: PieceCosts, timings: Timings) -> None:
-        self._surprises.append(costs.worst_overrun(timings, self.slowdown))
+        if self._idle_frames >= _SETTLED_PASSES:
+            self._slowdowns.clear()
+            self._patience = min(4 * self._patience, _MOST_PATIENCE)
+        self._idle_frames = 0
+        self._patience = max(0.98 * self._patience, _LEAST_PATIENCE)
+        self.jitter.observe(costs.worst_overrun(timings, self.slowdown))
         self._slowdowns.append(costs.slowdown(timings))
-        self.slowdown = statistics.median(self._slowdowns) * (1 + _SAFETY_SHARE)
-        self.jitter = _unlucky(self._surprises)
+        self.usual = statistics.median(self._slowdowns)
 
-    def observe_wrap_up(self, seconds: float) -> None:
-        self._wrap_ups.append(seconds)
-        self.wrap_up = _unlucky(self._wrap_ups)
+    def fade(self, towards: float) -> None:
+        """After a frame at another pace, so that a load that has gone does not bar these engines.
+
+        Trying them can cost a late frame, so it fades more slowly after each short-lived return.
+        """
+        self._idle_frames += 1
+        self.usual -= max(0.0, self.usual - towards) / self._patience
+        self.jitter.observe(0.0)
 
 
-def _unlucky(recent: deque[float]) -> float:
-    """One hiccup is chance and should not cost the next frames their quality. Two are a pattern."""
-    return sorted(recent)[-_UNLUCKY_RANK]
+class Paces:
+    def __init__(self) -> None:
+        self._solo, self._threaded = Pace(), Pace()
+        self._warmth = Warmth()
+
+    def of(self, engine: Engine) -> Pace:
+        return self._solo if engine.is_solo else self._threaded
+
+    def learn(self, engine: Engine, costs: PieceCosts, timings: Timings) -> None:
+        if not timings or not self._warmth.is_typical(id(engine)):
+            return
+        self.of(engine).observe_pass(costs, timings)
+        costs.learn(timings)
+        # What slows one thread slows several too, but not the other way round.
+        if engine.is_solo:
+            self._threaded.fade(towards=max(1.0, self._solo.usual))
+        else:
+            self._solo.fade(towards=1.0)
+
+
+class Warmth:
+    """Tells which passes to learn from.
+
+    The cold ones after a change of engine would talk the estimates out of that engine just as it
+    warms up. If engines change all the time, though, cold passes are the ones to expect.
+    """
+
+    def __init__(self) -> None:
+        self._engine: object = None
+        self._streak = self._untypical = 0
+
+    def is_typical(self, engine: object) -> bool:
+        """To be called once for each pass, in their order."""
+        if engine != self._engine:
+            self._untypical = COLD_PASSES if self._streak >= _SETTLED_PASSES else 0
+            self._engine, self._streak = engine, 0
+        self._streak += 1
+        return self._streak > self._untypical

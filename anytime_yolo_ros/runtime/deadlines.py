@@ -3,26 +3,29 @@
 import math
 import time
 
-from anytime_yolo_ros.runtime.costs import Pace
-from anytime_yolo_ros.runtime.repertoire import Option
+from anytime_yolo_ros.runtime.repertoire import Option, Prepared
 from anytime_yolo_ros.runtime.schedule import Schedule
 
-
-def choose_option(options: list[Option], pace: Pace, deadline: float) -> Option:
-    """The first option that even an unlucky pass finishes in time, or else the quickest."""
-    affordable = (deadline - time.perf_counter() - pace.wrap_up - pace.jitter) / pace.slowdown
-    for option in options:
-        if option.seconds <= affordable:
-            return option
-    return min(options, key=lambda option: option.seconds)
+_WORTH_A_CHANGE = 1.03  # Another engine starts with cold caches, which can make it late.
 
 
-def make_schedule(option: Option, pace: Pace, deadline: float, confidence: float) -> Schedule:
+def choose_option(options: list[Option], answer_by: float, warm: Prepared | None = None) -> Option:
+    """The best option that even an unlucky pass finishes in time, or else the quickest."""
+    available = answer_by - time.perf_counter()
+    fitting = [option for option in options if option.unlucky_seconds <= available]
+    if not fitting:
+        return min(options, key=lambda option: option.unlucky_seconds)
+    if fitting[0] is options[0]:
+        return options[0]
+    return max(fitting, key=lambda one: one.rank * (_WORTH_A_CHANGE if one.prepared is warm else 1))
+
+
+def make_schedule(option: Option, answer_by: float, confidence: float) -> Schedule:
     """A chunk is worth starting only while the next better exit can still answer in time."""
     plan, forecast = option.prepared.engine.plan, option.prepared.costs.forecast
-    answer_by = deadline - pace.wrap_up
+    pace = option.prepared.pace
     # Hard mode can leave a chunk that runs long. Soft mode must see it through.
-    finish_by = answer_by if plan.mode == "hard" else answer_by - pace.jitter
+    finish_by = answer_by if plan.mode == "hard" else answer_by - pace.jitter.seconds
     latest_starts = []
     for index, start in enumerate(forecast.starts):
         goal = next(chunk for chunk in plan.exit_chunks if chunk >= index)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast, get_args
@@ -12,7 +12,7 @@ import numpy as np
 from anytime_yolo_ros.architecture import Exit, exit_name
 from anytime_yolo_ros.detections import DEFAULT_CONFIDENCE, DEFAULT_IOU
 from anytime_yolo_ros.errors import AnytimeYoloError
-from anytime_yolo_ros.images import Image, check_image, check_input_size, check_shape
+from anytime_yolo_ros.images import Image, Shape, check_image, check_input_size, check_shape
 from anytime_yolo_ros.planning.plan import Mode, Profile
 from anytime_yolo_ros.runtime.arguments import as_count, as_fraction, as_names, as_number
 from anytime_yolo_ros.runtime.backend import BackendOptions
@@ -142,6 +142,10 @@ class Detector:
     def is_prepared(self, height: int, width: int) -> bool:
         return self._repertoire.is_prepared((height, width), self.plans)
 
+    def settle_on(self, shapes: Sequence[Shape]) -> None:
+        """Say which frame shapes to expect, which frees the engines from `load` that none uses."""
+        self._repertoire.settle_on(shapes)
+
     def detect_all_exits(self, image: Image) -> list[Result]:
         """What each exit of the full-size plan answers, earliest first."""
         check_image(image)
@@ -151,11 +155,10 @@ class Detector:
 
     def expected_times_ms(self) -> dict[int, list[tuple[Exit, float]]]:
         """By input size, how long each exit's answer takes on a 4:3 frame at the present pace."""
-        pace = self._runner.pace
         times: dict[int, list[tuple[Exit, float]]] = {size: [] for size in self.plans}
         for option in sorted(self._repertoire.options(USUAL_FRAME), key=lambda one: one.chunk):
             plan = option.prepared.engine.plan
-            seconds = option.seconds * pace.slowdown + pace.wrap_up
+            seconds = option.seconds * option.prepared.pace.slowdown + self._runner.wrap_up.seconds
             times[plan.input_size].append((plan.chunks[option.chunk].exit or (), 1000 * seconds))
         return times
 

@@ -7,6 +7,7 @@ from anytime_yolo_ros.architecture import Architecture
 from anytime_yolo_ros.images import Shape
 from anytime_yolo_ros.planning.plan import Chunk, Piece, Plan, Profile
 from anytime_yolo_ros.runtime.backend import Backend, Engine, Timings
+from anytime_yolo_ros.runtime.costs import COLD_PASSES
 
 
 def quickest_timings(
@@ -18,7 +19,7 @@ def quickest_timings(
     best: list[Timings] = [{} for _ in engines]
     for _ in range(rounds):
         for engine, so_far in zip(engines, best, strict=True):
-            for _ in range(2):  # The first run only fills the CPU's caches again.
+            for _ in range(COLD_PASSES + 2):
                 with turn():
                     timings = engine.time_pieces()
                 for piece, seconds in timings.items():
@@ -38,7 +39,7 @@ def measure_profile(backend: Backend, architecture: Architecture, shape: Shape) 
     blocks = whole.chunks[0].blocks
     chunks = [Chunk((at,), (at,) if at in architecture.sub_exits else None) for at in blocks]
     apart = Plan(max(shape), "soft", (*chunks, Chunk((), architecture.last_exit[:1])))
-    alone, together = quickest_timings([backend.compile(p, shape) for p in (apart, whole)], 8)
+    alone, together = quickest_timings([backend.compile(p, shape) for p in (apart, whole)], 5)
 
     block_ms = {at: 1000 * alone[Piece(blocks=(at,))] for at in blocks}
     head_ms = {at: 1000 * alone[Piece(heads=(at,))] for at in architecture.sub_exits}

@@ -3,13 +3,13 @@
 import ctypes
 import itertools
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from anytime_yolo_ros.images import Letterbox, Shape, input_shape
 from anytime_yolo_ros.planning.plan import Plan
 from anytime_yolo_ros.runtime.backend import Backend, Engine
-from anytime_yolo_ros.runtime.costs import PieceCosts
+from anytime_yolo_ros.runtime.costs import Pace, Paces, PieceCosts
 from anytime_yolo_ros.runtime.profiling import quickest_timings
 from anytime_yolo_ros.runtime.sizes import PlanRequest, exit_ranking
 from anytime_yolo_ros.runtime.turns import Turns
@@ -17,13 +17,14 @@ from anytime_yolo_ros.runtime.turns import Turns
 USUAL_FRAME = (480, 640)
 MAX_ENGINES = 16
 _MAX_REMEMBERED_FRAMES = 64
-_WARM_UP_ROUNDS = 4
+_WARM_UP_ROUNDS = 2
 
 
 @dataclass
 class Prepared:
     engine: Engine
     costs: PieceCosts
+    pace: Pace
     last_used: int = 0
 
 
@@ -38,7 +39,13 @@ class Option:
 
     @property
     def seconds(self) -> float:
+        """At the machine's reference pace."""
         return self.prepared.costs.forecast.answers[self.chunk]
+
+    @property
+    def unlucky_seconds(self) -> float:
+        pace = self.prepared.pace
+        return self.seconds * pace.slowdown + pace.jitter.seconds
 
 
 class Repertoire:
@@ -47,6 +54,7 @@ class Repertoire:
         self.plans = plans
         self.full_size = max(plans)
         self.turns = Turns()
+        self.paces = Paces()
         self._request = request
         self._preparing = threading.Lock()
         self._clock = itertools.count(1)
@@ -116,20 +124,24 @@ class Repertoire:
         if not missing:
             return
         new = [self.backend.compile(self.plans[size], shape) for size, shape in missing]
-        # A known engine is timed beside the new ones, to tell their cost from the load right now.
-        known = list(self._engines.values())[:1]
-        engines = [*new, *(prepared.engine for prepared in known)]
-        timings = quickest_timings(engines, _WARM_UP_ROUNDS, self.turns.idle_device)
-        slowdown = known[0].costs.slowdown(timings[-1]) if known else 1.0
-
-        kept = dict(self._engines)
-        for key, engine, measured in zip(missing, new, timings, strict=False):
-            costs = {piece: seconds / slowdown for piece, seconds in measured.items()}
-            kept[key] = Prepared(engine, PieceCosts(engine.plan, costs), next(self._clock))
+        kept = self._engines | dict(zip(missing, self._warm_up(new), strict=True))
         spare = sorted(kept.keys() - {*self._permanent, *wanted}, key=lambda k: kept[k].last_used)
         for key in spare[: max(0, len(kept) - MAX_ENGINES)]:
             del kept[key]
         self._keep(kept)
+
+    def _warm_up(self, new: list[Engine]) -> Iterator[Prepared]:
+        # Known engines are timed beside the new ones, to tell their cost from the load right now.
+        known = {one.engine.is_solo: one for one in reversed(self._engines.values())}
+        engines = [*new, *(one.engine for one in known.values())]
+        measured = quickest_timings(engines, _WARM_UP_ROUNDS, self.turns.idle_device)
+        timings = dict(zip(engines, measured, strict=True))
+        for engine in new:
+            alike = known.get(engine.is_solo)
+            slowdown = alike.costs.slowdown(timings[alike.engine]) if alike else 1.0
+            seconds = {piece: taken / slowdown for piece, taken in timings[engine].items()}
+            costs = PieceCosts(engine.plan, seconds)
+            yield Prepared(engine, costs, self.paces.of(engine), next(self._clock))
 
     def _keep(self, engines: dict[tuple[int, Shape], Prepared]) -> None:
         self._engines = engines

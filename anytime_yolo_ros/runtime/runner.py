@@ -11,10 +11,10 @@ from anytime_yolo_ros.architecture import exit_name
 from anytime_yolo_ros.detections import Detections
 from anytime_yolo_ros.images import Image
 from anytime_yolo_ros.runtime.backend import Pass
-from anytime_yolo_ros.runtime.costs import Pace, PieceCosts
+from anytime_yolo_ros.runtime.costs import Reserve
 from anytime_yolo_ros.runtime.deadlines import choose_option, make_schedule
 from anytime_yolo_ros.runtime.filters import BoxFilter
-from anytime_yolo_ros.runtime.repertoire import Option, Repertoire
+from anytime_yolo_ros.runtime.repertoire import Option, Prepared, Repertoire
 from anytime_yolo_ros.runtime.result import Reason, Result
 from anytime_yolo_ros.runtime.schedule import Schedule
 from anytime_yolo_ros.runtime.stop import StopToken
@@ -33,18 +33,19 @@ class Frame:
 
 class _Started(NamedTuple):
     run: Pass
-    costs: PieceCosts
+    prepared: Prepared
     at: float
 
 
 class Runner:
     def __init__(self, repertoire: Repertoire, quality: QualityTable) -> None:
-        self.pace = Pace()
+        self.wrap_up = Reserve()  # From the end of a pass to its Result.
         self.in_flight: Frame | None = None
         self.stuck_s = 0.0
         self._repertoire = repertoire
         self._quality = quality
         self._is_hard = repertoire.plans[repertoire.full_size].mode == "hard"
+        self._warm: Prepared | None = None
         self._unlearned: deque[_Started] = deque()
 
     def run(self, frame: Frame) -> Result:
@@ -52,7 +53,7 @@ class Runner:
         turn = turns.turn()
         if self._is_hard:  # It answers on time and on a stop even while it waits.
             frame.stop.listen(lambda _: turns.wake())
-            turn = turns.turn(frame.deadline - self.pace.wrap_up, frame.stop.is_urgent)
+            turn = turns.turn(frame.deadline - self.wrap_up.seconds, frame.stop.is_urgent)
         with turn as has_turn:
             if not has_turn:
                 return self._result(frame, self._options(frame)[0], None, -1)
@@ -79,14 +80,16 @@ class Runner:
     def _run_in_turn(self, frame: Frame) -> Result:
         self._learn_from_ended_passes()
         was_stopped = frame.stop.requested
-        wanted_by = -math.inf if was_stopped else frame.deadline
-        option = choose_option(self._options(frame), self.pace, wanted_by)
-        schedule = make_schedule(option, self.pace, frame.deadline, frame.filter.confidence)
+        answer_by = frame.deadline - self.wrap_up.seconds
+        wanted_by = -math.inf if was_stopped else answer_by
+        option = choose_option(self._options(frame), wanted_by, self._warm)
+        self._warm = option.prepared
+        schedule = make_schedule(option, answer_by, frame.filter.confidence)
 
         run = option.prepared.engine.start(frame.image, option.letterbox, schedule)
         self._repertoire.turns.latest_pass = run
         began = time.perf_counter()
-        self._unlearned.append(_Started(run, option.prepared.costs, began))
+        self._unlearned.append(_Started(run, option.prepared, began))
         frame.stop.listen(run.stop)
         try:
             self._wait(frame, option, run)
@@ -99,7 +102,7 @@ class Runner:
         result = self._result(frame, option, run, answered)
         if result.reason == "interrupt" and not was_stopped and answered >= option.chunk:
             result = replace(result, reason="deadline")  # The stop took nothing away.
-        self.pace.observe_wrap_up(time.perf_counter() - max(due, began))
+        self.wrap_up.observe(time.perf_counter() - max(due, began))
         return result
 
     def _wait(self, frame: Frame, option: Option, run: Pass) -> None:
@@ -137,8 +140,6 @@ class Runner:
     def _learn_from_ended_passes(self) -> None:
         """Done on the next frame, because hard mode answers before its last chunk is timed."""
         while self._unlearned and self._unlearned[0].run.ended:
-            run, costs, _ = self._unlearned.popleft()
-            if timings := run.timings():
-                self.pace.observe_pass(costs, timings)
-                costs.learn(timings)
+            run, prepared, _ = self._unlearned.popleft()
+            self._repertoire.paces.learn(prepared.engine, prepared.costs, run.timings())
         self.stuck_s = time.perf_counter() - self._unlearned[0].at if self._unlearned else 0.0

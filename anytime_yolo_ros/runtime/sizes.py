@@ -14,6 +14,8 @@ from anytime_yolo_ros.weights import ModelInfo, Weights
 
 # Of the full size. Each size is an engine of its own to build and to hold in memory.
 SIZE_SHARES = (0.5, 0.6, 0.8)
+# Only a tight deadline picks a smaller size. A pass that runs long should not fall far back.
+_MIN_EXITS_WHEN_SMALLER = 4
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ def plan_sizes(request: PlanRequest, profile: Profile) -> dict[int, Plan]:
     plans = {}
     for size in sorted([request.image_size, *smaller], reverse=True):
         graph = request.exit_graph(profile, size)
-        plans[size] = graph.plan(default_path(graph), size)
+        min_exits = 1 if size == request.image_size else _MIN_EXITS_WHEN_SMALLER
+        plans[size] = graph.plan(default_path(graph, min_exits), size)
     return plans
 
 

@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from anytime_yolo_ros.model.network import AnytimeYolo, HeadMaps
 
-_MAX_MEMORY_SHARE = 0.4  # Graphs need as much again as a plain step. A step that large gains little.
+_MAX_MEMORY_SHARE = (
+    0.4  # Graphs need as much again as a plain step. A step that large gains little.
+)
 
 
 @contextmanager
@@ -33,7 +35,7 @@ class _Recorder:
 
     def __init__(self, model: AnytimeYolo) -> None:
         self._forward = model.forward
-        self._weights = [one for one in model.parameters() if one.requires_grad]
+        self._weights: list[Tensor] = [one for one in model.parameters() if one.requires_grad]
         self._norms = [one for one in model.modules() if isinstance(one, nn.BatchNorm2d)]
         self._pool = torch.cuda.graph_pool_handle()
         self._state: list[tuple[bool, float | None]] = []

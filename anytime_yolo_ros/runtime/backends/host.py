@@ -28,6 +28,7 @@ class HostEngine(ABC):
     def __init__(self, backend: HostBackend, plan: Plan, shape: Shape) -> None:
         self.plan = plan
         self.shape = shape
+        self.is_solo = False
         self._worker = backend.worker
 
     @abstractmethod
@@ -40,7 +41,7 @@ class HostEngine(ABC):
     def head_output(self, at: int) -> HeadOutput: ...
 
     def candidates(self, exit: Exit, confidence: float) -> Detections:
-        return Detections.join([decode(self.head_output(at), confidence) for at in exit])
+        return decode([self.head_output(at) for at in exit], confidence)
 
     def start(self, image: Image, letterbox: Letterbox, schedule: Schedule) -> Pass:
         started = _HostPass(self, image, letterbox, schedule)

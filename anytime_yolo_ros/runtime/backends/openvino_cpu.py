@@ -1,8 +1,7 @@
 """OpenVINO on the CPU. A plan's pieces share their border tensors, so a border copies nothing."""
 
-import json
 import pickle
-import platform
+from functools import partial
 
 from anytime_yolo_ros.architecture import IMAGE, Architecture, feature_name, head_output_names
 from anytime_yolo_ros.detections import HeadOutput
@@ -10,14 +9,13 @@ from anytime_yolo_ros.images import PAD_VALUE, Image, Letterbox, Shape, input_sh
 from anytime_yolo_ros.planning.plan import Piece, Plan
 from anytime_yolo_ros.runtime.backend import BackendOptions
 from anytime_yolo_ros.runtime.backends.host import HostBackend, HostEngine
-from anytime_yolo_ros.runtime.backends.openvino_pieces import CompiledPiece, PieceCompiler
+from anytime_yolo_ros.runtime.backends.openvino_pieces import Build, CompiledPiece, PieceCompiler
+from anytime_yolo_ros.runtime.backends.openvino_race import Races
 from anytime_yolo_ros.runtime.children import run_module
 from anytime_yolo_ros.runtime.graphs import find_borders
 from anytime_yolo_ros.runtime.offline_openvino import ov
-from anytime_yolo_ros.runtime.profiling import in_one_piece, quickest_timings
+from anytime_yolo_ros.runtime.profiling import in_one_piece
 from anytime_yolo_ros.runtime.repertoire import USUAL_FRAME
-
-_INT8_MUST_BEAT = 0.95  # Of the time in floating point, which is the more exact.
 
 
 class OpenVinoBackend(HostBackend):
@@ -29,9 +27,8 @@ class OpenVinoBackend(HostBackend):
         self._architecture = options.weights.info.architecture
         self._cache = options.cache
         self._compiler = PieceCompiler(options)
-        self._int8_allowed = options.int8 and bool(options.weights.info.activation_ranges)
-        self._int8_by_size: dict[int, bool] = {}
-        self.fingerprint = (self.name, self._compiler.fingerprint, self._int8_allowed)
+        self._races = Races(options, self._compiler)
+        self.fingerprint = (self.name, self._races.fingerprint)
 
     def compile(self, plan: Plan, shape: Shape) -> "OpenVinoEngine":
         """Compiling leaves some 60 MB behind for good, so a child process fills the cache first.
@@ -44,40 +41,26 @@ class OpenVinoBackend(HostBackend):
         return self.compile_here(plan, shape)
 
     def compile_here(self, plan: Plan, shape: Shape) -> "OpenVinoEngine":
-        int8 = self._int8_verdict(plan.input_size)
-        return self.compile_as(plan, shape, self._race(plan.input_size) if int8 is None else int8)
+        size = plan.input_size
+        build = self._races.known_winner(size)
+        if build is None:
+            trial = in_one_piece(self._architecture, size), input_shape(USUAL_FRAME, size)
+            build = self._races.run(size, partial(self.compile_as, *trial))
+        return self.compile_as(plan, shape, build)
 
-    def compile_as(self, plan: Plan, shape: Shape, int8: bool) -> "OpenVinoEngine":
+    def compile_as(self, plan: Plan, shape: Shape, build: Build) -> "OpenVinoEngine":
         pieces = {
-            piece: self._compiler.compile(borders, shape, int8)
+            piece: self._compiler.compile(borders, shape, build)
             for piece, borders in find_borders(self._architecture, plan).items()
         }
-        return OpenVinoEngine(self, self._architecture, plan, shape, pieces)
+        engine = OpenVinoEngine(self, self._architecture, plan, shape, pieces)
+        engine.is_solo = build.solo
+        return engine
 
     def _is_cached(self, plan: Plan, shape: Shape) -> bool:
-        int8 = self._int8_verdict(plan.input_size)
+        build = self._races.known_winner(plan.input_size)
         pieces = find_borders(self._architecture, plan).values()
-        return int8 is not None and all(self._compiler.is_cached(p, shape, int8) for p in pieces)
-
-    def _int8_verdict(self, size: int) -> bool | None:
-        """INT8 beats float32 on any x86. Against half precision, None until they have raced."""
-        if not self._int8_allowed or platform.machine() != "x86_64":
-            return False
-        if self._compiler.float_type == ov.Type.f32:
-            return True
-        if size not in self._int8_by_size and (
-            stored := self._cache.read("int8", (self.fingerprint, size))
-        ):
-            self._int8_by_size[size] = json.loads(stored)
-        return self._int8_by_size.get(size)
-
-    def _race(self, size: int) -> bool:
-        plan, shape = in_one_piece(self._architecture, size), input_shape(USUAL_FRAME, size)
-        rivals = [self.compile_as(plan, shape, int8) for int8 in (False, True)]
-        in_float, in_int8 = (sum(one.values()) for one in quickest_timings(rivals, rounds=10))
-        wins = self._int8_by_size[size] = in_int8 < _INT8_MUST_BEAT * in_float
-        self._cache.write("int8", (self.fingerprint, size), json.dumps(wins).encode())
-        return wins
+        return build is not None and all(self._compiler.is_cached(p, shape, build) for p in pieces)
 
 
 class OpenVinoEngine(HostEngine):

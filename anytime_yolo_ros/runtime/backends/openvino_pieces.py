@@ -4,6 +4,7 @@ import io
 import logging
 import mmap
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,11 @@ from anytime_yolo_ros.runtime.offline_openvino import core, ops, ov
 _log = logging.getLogger(__name__)
 
 
+class Build(NamedTuple):
+    int8: bool = False
+    solo: bool = False  # On one thread, though there are more.
+
+
 @dataclass(frozen=True)
 class CompiledPiece:
     borders: Borders
@@ -28,47 +34,46 @@ class PieceCompiler:
     def __init__(self, options: BackendOptions) -> None:
         self._cache = options.cache
         self._graphs = {int8: Graphs(options.weights, self._cache, int8) for int8 in (False, True)}
-        self._core = core
-        self._config = _threading_config(self._core, options.threads or usable_cpus())
-        # Kernels from "snippets" are no quicker here, and each keeps up to 600 kB of graphs.
-        self._config["SNIPPETS_MODE"] = "DISABLE"
-        self.float_type = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT")
+        self.threads = options.threads or usable_cpus()
+        self._configs = {solo: _config(1 if solo else self.threads) for solo in (False, True)}
+        self.float_type = core.get_property("CPU", "INFERENCE_PRECISION_HINT")
         processor = [
-            self._core.get_property("CPU", name)
+            core.get_property("CPU", name)
             for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
         ]
-        self.fingerprint = (ov.get_version(), processor, self.float_type, self._config)
+        self.fingerprint = (ov.get_version(), processor, self.float_type, self._configs)
 
-    def is_cached(self, borders: Borders, shape: Shape, int8: bool) -> bool:
-        return self._cache.has("openvino", self._key(borders, shape, int8))
+    def is_cached(self, borders: Borders, shape: Shape, build: Build) -> bool:
+        return self._cache.has("openvino", self._key(borders, shape, build))
 
-    def compile(self, borders: Borders, shape: Shape, int8: bool) -> CompiledPiece:
-        key = self._key(borders, shape, int8)
+    def compile(self, borders: Borders, shape: Shape, build: Build) -> CompiledPiece:
+        key, config = self._key(borders, shape, build), self._configs[build.solo]
         if blob := self._cache.map("openvino", key):
             try:
-                return CompiledPiece(borders, self._import(blob), blob)
+                return CompiledPiece(borders, _import(blob, config), blob)
             except RuntimeError as error:  # Such as one made for another instruction set.
                 _log.warning("a cached engine is stale and will be rebuilt: %s", error)
-        model = self._core.read_model(self._graphs[int8].cut(borders, shape).SerializeToString())
-        model = _fit_borders(model, borders, self.float_type)
-        compiled = self._core.compile_model(model, "CPU", self._config)
+        graph = self._graphs[build.int8].cut(borders, shape)
+        model = _fit_borders(core.read_model(graph.SerializeToString()), borders, self.float_type)
+        compiled = core.compile_model(model, "CPU", config)
         exported = io.BytesIO()
         compiled.export_model(exported)  # What it returns without a stream differs by release.
         self._cache.write("openvino", key, exported.getvalue())
         return CompiledPiece(borders, compiled)
 
-    def _key(self, borders: Borders, shape: Shape, int8: bool) -> object:
-        return self.fingerprint, borders, shape, int8
+    def _key(self, borders: Borders, shape: Shape, build: Build) -> object:
+        return self.fingerprint, borders, shape, build
 
-    def _import(self, blob: mmap.mmap) -> ov.CompiledModel:
-        """In place, because OpenVINO keeps a blob's weights though it runs on a repacked copy."""
-        in_place = ov.Tensor(np.frombuffer(blob, np.uint8), shared_memory=True)
-        try:
-            compiled = self._core.import_model(in_place, "CPU", self._config)
-        except TypeError:  # Older releases take only a stream.
-            compiled = self._core.import_model(io.BytesIO(blob), "CPU", self._config)
-        blob.madvise(mmap.MADV_DONTNEED)  # A page that is needed after all is read again.
-        return compiled
+
+def _import(blob: mmap.mmap, config: dict[str, object]) -> ov.CompiledModel:
+    """In place, because OpenVINO keeps a blob's weights though it runs on a repacked copy."""
+    in_place = ov.Tensor(np.frombuffer(blob, np.uint8), shared_memory=True)
+    try:
+        compiled = core.import_model(in_place, "CPU", config)
+    except TypeError:  # Older releases take only a stream.
+        compiled = core.import_model(io.BytesIO(blob), "CPU", config)
+    blob.madvise(mmap.MADV_DONTNEED)  # A page that is needed after all is read again.
+    return compiled
 
 
 def _fit_borders(model: ov.Model, borders: Borders, float_type: ov.Type) -> ov.Model:
@@ -94,12 +99,14 @@ def _fit_borders(model: ov.Model, borders: Borders, float_type: ov.Type) -> ov.M
     return steps.build()
 
 
-def _threading_config(core: ov.Core, threads: int) -> dict[str, object]:
+def _config(threads: int) -> dict[str, object]:
     config: dict[str, object] = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         # A pinned thread cannot leave a core that another process has taken.
         "ENABLE_CPU_PINNING": False,
+        # Their kernels keep a residual out of its convolution, and hold up to 600 kB each.
+        "SNIPPETS_MODE": "DISABLE",
     }
     # One thread pool for all pieces halves the cost of a border, but that pool takes every core.
     # So it is used only where OpenVINO, which avoids hyper-threads, would take them all too.

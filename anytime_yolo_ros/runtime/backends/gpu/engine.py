@@ -97,6 +97,7 @@ class GpuEngine:
     def __init__(self, built: Built, shape: Shape, lane: Lane, is_one_graph: bool) -> None:
         self.plan = built.plan
         self.shape = shape
+        self.is_solo = False
         self.is_one_graph = is_one_graph
         self._built = built
         self._lane = lane

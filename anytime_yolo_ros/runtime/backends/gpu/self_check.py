@@ -91,14 +91,13 @@ class SelfCheck:
 def _samples(options: BackendOptions, plan: Plan, shape: Shape) -> Iterator[_Sample]:
     from anytime_yolo_ros.runtime.backends.torch_reference import TorchBackend
 
-    blocks = tuple(block for chunk in plan.chunks for block in chunk.blocks)
     heads = tuple({at for exit in plan.exits for at in exit})
     reference = TorchBackend(options).compile(plan, shape)
     for photo in map(read_photo, bundled_photos()[:2]):
         letterbox = Letterbox.fit(photo.shape[:2], shape)
         reference.load(photo, letterbox)
-        reference.run(Piece(blocks, heads))
-        cells = {at: decode(reference.head_output(at), 0.0, math.prod(shape)) for at in heads}
+        reference.run(Piece(plan.blocks, heads))
+        cells = {at: decode([reference.head_output(at)], 0.0, math.prod(shape)) for at in heads}
         yield _Sample(photo, letterbox, cells)
 
 

@@ -1,4 +1,4 @@
-"""Swapping a fused model's layers for ones with fewer kernels, whose launches are most of a pass."""
+"""Giving a fused model layers with fewer kernels, whose launches are most of a pass."""
 
 import logging
 import os

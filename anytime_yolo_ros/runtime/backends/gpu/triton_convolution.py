@@ -56,18 +56,18 @@ def _pitch(x: Tensor) -> int | None:
 
 
 def _tile(cells: int, outputs: int, depth: int) -> tuple[int, int, int]:
-    """Cells, output channels and products for one program. Small maps need small tiles to spread."""
+    """Cells, output channels and products for one program. Small tiles spread a small map."""
     width = 32 if outputs <= 32 or cells < 1024 else 64
     programs = cells * triton.cdiv(outputs, width)
     height = next((one for one in (128, 64) if programs >= _TUNE[0] * one), 32)
     return height, width, 64 if depth <= 64 or height > 32 else _TUNE[1]
 
 
-# Few variants, since each takes a second to compile.
-@triton.jit(
-    do_not_specialize=["rows", "columns", "stride", "new_columns", "cells"]
-    + ["input_steps", "pitch_steps", "output_steps"]
-)
+_GEOMETRY = ["rows", "columns", "stride", "new_columns", "cells"]
+_CHANNELS = ["input_steps", "pitch_steps", "output_steps"]
+
+
+@triton.jit(do_not_specialize=_GEOMETRY + _CHANNELS)  # Each variant takes a second to compile.
 def _convolve(  # type: ignore[no-untyped-def]
     x, kernel, bias, residual, y,
     rows, columns, stride, new_columns, cells,
