@@ -11,6 +11,7 @@ import numpy as np
 from anytime_yolo_ros.architecture import IMAGE, feature_name
 from anytime_yolo_ros.images import Shape
 from anytime_yolo_ros.runtime.backend import BackendOptions
+from anytime_yolo_ros.runtime.backends.openvino_direct import prefer_direct_kernels
 from anytime_yolo_ros.runtime.cpus import allowed_cores, usable_cpus
 from anytime_yolo_ros.runtime.graphs import Borders, Graphs
 from anytime_yolo_ros.runtime.offline_openvino import core, ops, ov
@@ -20,6 +21,7 @@ _log = logging.getLogger(__name__)
 
 class Build(NamedTuple):
     int8: bool = False
+    direct: bool = False  # With direct kernels.
     solo: bool = False  # On one thread, though there are more.
 
 
@@ -55,6 +57,8 @@ class PieceCompiler:
                 _log.warning("a cached engine is stale and will be rebuilt: %s", error)
         graph = self._graphs[build.int8].cut(borders, shape)
         model = _fit_borders(core.read_model(graph.SerializeToString()), borders, self.float_type)
+        if build.direct:
+            prefer_direct_kernels(model)
         compiled = core.compile_model(model, "CPU", config)
         exported = io.BytesIO()
         compiled.export_model(exported)  # What it returns without a stream differs by release.
@@ -68,10 +72,7 @@ class PieceCompiler:
 def _import(blob: mmap.mmap, config: dict[str, object]) -> ov.CompiledModel:
     """In place, because OpenVINO keeps a blob's weights though it runs on a repacked copy."""
     in_place = ov.Tensor(np.frombuffer(blob, np.uint8), shared_memory=True)
-    try:
-        compiled = core.import_model(in_place, "CPU", config)
-    except TypeError:  # Older releases take only a stream.
-        compiled = core.import_model(io.BytesIO(blob), "CPU", config)
+    compiled = core.import_model(in_place, "CPU", config)
     blob.madvise(mmap.MADV_DONTNEED)  # A page that is needed after all is read again.
     return compiled
 
@@ -89,13 +90,9 @@ def _fit_borders(model: ov.Model, borders: Borders, float_type: ov.Type) -> ov.M
                 if name in borders.feature_names:
                     steps_of(place).tensor().set_element_type(float_type)
     if IMAGE in borders.reads:
-        _take_pixel_values(model)
         image = steps.input(feature_name(IMAGE))
         image.tensor().set_element_type(ov.Type.u8)
-        # The clamp changes no value. It keeps OpenVINO from moving the change of layout before
-        # the conversion, where it would be a real transposition that is then undone.
-        image.preprocess().convert_element_type(ov.Type.f32)
-        image.preprocess().custom(lambda pixels: ops.clamp(pixels, 0, 255).output(0))
+        image.preprocess().convert_element_type(ov.Type.f32).custom(_scale_pixels)
     return steps.build()
 
 
@@ -117,9 +114,7 @@ def _config(threads: int) -> dict[str, object]:
     return config
 
 
-def _take_pixel_values(model: ov.Model) -> None:
-    """Scale the first kernel instead of the image, which saves two passes over every pixel."""
-    for reader in model.input(feature_name(IMAGE)).get_target_inputs():
-        kernel = reader.get_node().input(1)
-        scaled = ops.multiply(kernel.get_source_output(), np.float32(1 / 255))
-        kernel.replace_source_output(scaled.output(0))
+def _scale_pixels(pixels: ov.Output) -> ov.Output:
+    # Abs changes no value. It keeps OpenVINO from moving the change of layout before the
+    # conversion, where it would be a real transposition that is then undone.
+    return ops.absolute(ops.multiply(pixels, np.float32(1 / 255))).output(0)

@@ -1,4 +1,4 @@
-"""Choosing an input size's precision and threads, by timing the candidates on this machine."""
+"""Choosing an input size's precision, kernels and threads, by timing the candidates."""
 
 import json
 import platform
@@ -23,11 +23,13 @@ class Races:
         self._cache = options.cache
         self._has_threads = compiler.threads > 1
         is_calibrated = bool(options.weights.info.activation_ranges)
-        self._int8_choices = [False]
-        if options.int8 and is_calibrated and platform.machine() == "x86_64":
-            # INT8 beats float32 on any x86, but half precision only on a large enough input.
-            self._int8_choices = [True] if compiler.float_type == ov.Type.f32 else [False, True]
-        self.fingerprint = (compiler.fingerprint, self._int8_choices)
+        if not (options.int8 and is_calibrated and platform.machine() == "x86_64"):
+            self._builds = [Build()]
+        elif compiler.float_type == ov.Type.f32:
+            self._builds = [Build(int8=True, direct=True)]
+        else:  # Half precision can win on a small input, and matrix products where there is AMX.
+            self._builds = [Build(), Build(int8=True), Build(int8=True, direct=True)]
+        self.fingerprint = (compiler.fingerprint, self._builds)
         self._winners: dict[int, Build] = {}
 
     def known_winner(self, size: int) -> Build | None:
@@ -48,7 +50,7 @@ class Races:
 
     def _candidates(self, size: int) -> list[Build]:
         solo_choices = [False, True] if self._has_threads and size <= _MAX_SOLO_SIZE else [False]
-        return [Build(int8, solo) for int8 in self._int8_choices for solo in solo_choices]
+        return [build._replace(solo=solo) for build in self._builds for solo in solo_choices]
 
     def _key(self, size: int) -> object:
         return self.fingerprint, size

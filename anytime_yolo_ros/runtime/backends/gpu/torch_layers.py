@@ -1,7 +1,6 @@
 """Giving a fused model layers with fewer kernels, whose launches are most of a pass."""
 
 import logging
-import os
 from collections.abc import Callable
 from ctypes import c_void_p
 from importlib.util import find_spec
@@ -23,7 +22,7 @@ Fuser = Callable[[nn.Conv2d, bool], nn.Module]
 
 def find_fuser(device: torch.device) -> Fuser | None:
     """Triton comes with torch on x86-64, but not on a Jetson, and it needs a C compiler."""
-    if device.type != "cuda" or not find_spec("triton") or os.environ.get("NO_TRITON"):
+    if device.type != "cuda" or not find_spec("triton"):
         return None
     try:
         from anytime_yolo_ros.runtime.backends.gpu.triton_convolution import FusedConvolution

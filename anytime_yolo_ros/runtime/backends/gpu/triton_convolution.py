@@ -4,7 +4,6 @@ On one frame a layer is a few microseconds of work, so the number of kernels dec
 """
 
 import math
-import os
 
 import torch
 import triton
@@ -12,7 +11,8 @@ import triton.language as tl
 from torch import Tensor, nn
 
 _ALIGNMENT = 8  # Values in the widest load.
-_TUNE = [int(x) for x in os.environ.get("TUNE", "256,128,3,4").split(",")]
+_DEPTH = 64  # Products that a program sums at a time.
+_PROGRAMS = 128  # Enough to fill a large GPU.
 
 
 class FusedConvolution(nn.Module):
@@ -35,15 +35,14 @@ class FusedConvolution(nn.Module):
             residual = residual.contiguous(memory_format=torch.channels_last)
 
         cells = new_rows * new_columns
-        tile = _tile(cells, outputs, side * side * inputs)
+        tile = _tile(cells, outputs)
         input_step, output_step = math.gcd(inputs, pitch, _ALIGNMENT), math.gcd(outputs, _ALIGNMENT)
         _convolve[triton.cdiv(cells, tile[0]), triton.cdiv(outputs, tile[1])](
             *(x, conv.weight, conv.bias, residual, y),
             *(rows, columns, stride, new_columns, cells),
             *(inputs // input_step, pitch // input_step, outputs // output_step),
-            *(input_step, output_step, side, self._activate, *tile),
-            num_stages=_TUNE[2],
-            num_warps=_TUNE[3],
+            *(input_step, output_step, side, self._activate, *tile, _DEPTH),
+            num_stages=4,
         )
         return y.permute(0, 3, 1, 2)
 
@@ -55,12 +54,11 @@ def _pitch(x: Tensor) -> int | None:
     return column_step if is_regular else None
 
 
-def _tile(cells: int, outputs: int, depth: int) -> tuple[int, int, int]:
-    """Cells, output channels and products for one program. Small tiles spread a small map."""
+def _tile(cells: int, outputs: int) -> tuple[int, int]:
+    """Cells and output channels for one program. Small tiles spread a small map over the GPU."""
     width = 32 if outputs <= 32 or cells < 1024 else 64
-    programs = cells * triton.cdiv(outputs, width)
-    height = next((one for one in (128, 64) if programs >= _TUNE[0] * one), 32)
-    return height, width, 64 if depth <= 64 or height > 32 else _TUNE[1]
+    rows_of_work = cells * triton.cdiv(outputs, width)
+    return next((one for one in (128, 64) if rows_of_work >= _PROGRAMS * one), 32), width
 
 
 _GEOMETRY = ["rows", "columns", "stride", "new_columns", "cells"]
