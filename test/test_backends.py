@@ -46,15 +46,15 @@ def scores_and_sides(head):
 
 
 @pytest.mark.parametrize("mode", ["soft", "hard"])
-@pytest.mark.parametrize("int8", [False, True])
-def test_every_exit_on_openvino_matches_torch(mode, int8):
+@pytest.mark.parametrize("build", [Build(), Build(int8=True), Build(True, direct=True, solo=True)])
+def test_every_exit_on_openvino_matches_torch(mode, build):
     weights, frame = Weights.open(), sample_frame()
     options = BackendOptions(weights, Cache(weights.sha256))
     plan = plan_through_every_sub_exit(weights.info.architecture, mode)
     fast, reference = (start_backend(name, options, lambda b: b) for name in ("openvino", "torch"))
-    engines = fast.compile_as(plan, SHAPE, Build(int8)), reference.compile(plan, SHAPE)
+    engines = fast.compile_as(plan, SHAPE, build), reference.compile(plan, SHAPE)
     score_tolerance, side_tolerance = TOLERANCE[
-        "u8" if int8 else fast._compiler.float_type.get_type_name()
+        "u8" if build.int8 else fast._compiler.float_type.get_type_name()
     ]
 
     for count, chunk in enumerate(plan.chunks, start=1):
@@ -71,6 +71,21 @@ def test_every_exit_on_openvino_matches_torch(mode, int8):
             confident = true_scores.max(-1) > 0.1
             np.testing.assert_allclose(scores, true_scores, atol=score_tolerance)
             np.testing.assert_allclose(sides[confident], true_sides[confident], atol=side_tolerance)
+
+
+def test_a_direct_build_gets_other_kernels_than_the_default():
+    weights = Weights.open()
+    backend = OpenVinoBackend(BackendOptions(weights, Cache(weights.sha256)))
+
+    def kernels(direct):
+        plan = in_one_piece(weights.info.architecture, 64)
+        (piece,) = backend.compile_as(plan, (64, 64), Build(True, direct))._pieces.values()
+        steps = piece.model.get_runtime_model().get_ops()
+        return Counter(step.get_rt_info()["primitiveType"].astype(str) for step in steps)
+
+    if not (by_default := kernels(False)["brgconv_avx512_I8"]):
+        pytest.skip("this CPU has no AVX-512, or has AMX")
+    assert kernels(True)["jit_avx512_I8"] >= by_default
 
 
 def test_int8_pieces_use_whole_numbers_at_every_border():
@@ -147,12 +162,14 @@ def test_a_race_is_run_once_and_threads_must_pay(cache_home):
     races, later = (Races(options, PieceCompiler(options)) for _ in range(2))
 
     def racing(solo_seconds):
-        return lambda build: SimpleNamespace(time_pieces=lambda: {0: [1, solo_seconds][build.solo]})
+        return lambda _, build: SimpleNamespace(
+            time_pieces=lambda: {0: [1, solo_seconds][build.solo]}
+        )
 
-    assert races.known_winner(128) is None
-    assert races.run(128, racing(1.3)) == later.known_winner(128) == Build(solo=True)
-    assert races.run(160, racing(1.5)) == later.known_winner(160) == Build()
-    assert later.known_winner(320) == Build()
+    assert races.winner(128) is None
+    assert races.winner(128, racing(1.3)) == later.winner(128) == Build(solo=True)
+    assert races.winner(160, racing(1.5)) == later.winner(160) == Build()
+    assert later.winner(320) == Build()
 
 
 def test_compiling_happens_in_another_process(small_engine, monkeypatch):

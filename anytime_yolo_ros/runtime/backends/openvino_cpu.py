@@ -1,7 +1,6 @@
 """OpenVINO on the CPU. A plan's pieces share their border tensors, so a border copies nothing."""
 
 import pickle
-from functools import partial
 
 from anytime_yolo_ros.architecture import IMAGE, Architecture, feature_name, head_output_names
 from anytime_yolo_ros.detections import HeadOutput
@@ -41,11 +40,8 @@ class OpenVinoBackend(HostBackend):
         return self.compile_here(plan, shape)
 
     def compile_here(self, plan: Plan, shape: Shape) -> "OpenVinoEngine":
-        size = plan.input_size
-        build = self._races.known_winner(size)
-        if build is None:
-            trial = in_one_piece(self._architecture, size), input_shape(USUAL_FRAME, size)
-            build = self._races.run(size, partial(self.compile_as, *trial))
+        build = self._races.winner(plan.input_size, self._trial_engine)
+        assert build is not None
         return self.compile_as(plan, shape, build)
 
     def compile_as(self, plan: Plan, shape: Shape, build: Build) -> "OpenVinoEngine":
@@ -57,8 +53,12 @@ class OpenVinoBackend(HostBackend):
         engine.is_solo = build.solo
         return engine
 
+    def _trial_engine(self, size: int, build: Build) -> "OpenVinoEngine":
+        plan = in_one_piece(self._architecture, size)
+        return self.compile_as(plan, input_shape(USUAL_FRAME, size), build)
+
     def _is_cached(self, plan: Plan, shape: Shape) -> bool:
-        build = self._races.known_winner(plan.input_size)
+        build = self._races.winner(plan.input_size)
         pieces = find_borders(self._architecture, plan).values()
         return build is not None and all(self._compiler.is_cached(p, shape, build) for p in pieces)
 

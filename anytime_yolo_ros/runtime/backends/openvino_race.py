@@ -9,11 +9,14 @@ from anytime_yolo_ros.runtime.backends.openvino_pieces import Build, PieceCompil
 from anytime_yolo_ros.runtime.offline_openvino import ov
 from anytime_yolo_ros.runtime.profiling import quickest_timings
 
+_SMALL, _LARGE = 320, 640  # A race takes seconds, so these two stand for all sizes.
 _INT8_MUST_GAIN = 1.05  # Over floating point, which is the more exact.
-# A small input's layers last microseconds, about as long as it takes threads to meet. That delay
-# can treble when they are moved to other cores, whereas one thread's time is steady.
+# A tiny input's layers last microseconds, about as long as it takes threads to meet. That delay
+# can treble when they are moved to other cores, whereas one thread's time is steadier.
 _MAX_SOLO_SIZE = 160
 _THREADS_MUST_GAIN = 1.4
+
+Trial = Callable[[int, Build], Engine]  # From an input size and a build, to an engine to time.
 
 
 class Races:
@@ -30,30 +33,30 @@ class Races:
         else:  # Half precision can win on a small input, and matrix products where there is AMX.
             self._builds = [Build(), Build(int8=True), Build(int8=True, direct=True)]
         self.fingerprint = (compiler.fingerprint, self._builds)
-        self._winners: dict[int, Build] = {}
+        self._winners: dict[object, Build] = {}
 
-    def known_winner(self, size: int) -> Build | None:
-        first, *others = self._candidates(size)
-        if not others:
-            return first
-        if size not in self._winners and (stored := self._cache.read("race", self._key(size))):
-            self._winners[size] = Build(*json.loads(stored))
-        return self._winners.get(size)
+    def winner(self, size: int, trial: Trial | None = None) -> Build | None:
+        """With no `trial`, it is None if a race has yet to be run."""
+        build = self._race(_SMALL if size <= _SMALL else _LARGE, self._builds, trial)
+        if build and self._has_threads and size <= _MAX_SOLO_SIZE:
+            return self._race(size, [build, build._replace(solo=True)], trial)
+        return build
 
-    def run(self, size: int, compile_as: Callable[[Build], Engine]) -> Build:
-        builds = self._candidates(size)
-        timings = quickest_timings([compile_as(build) for build in builds], rounds=6)
-        seconds = {build: sum(one.values()) for build, one in zip(builds, timings, strict=True)}
-        winner = self._winners[size] = min(builds, key=lambda one: seconds[one] * _handicap(one))
-        self._cache.write("race", self._key(size), json.dumps(winner).encode())
-        return winner
+    def _race(self, size: int, builds: list[Build], trial: Trial | None) -> Build | None:
+        if len(builds) == 1:
+            return builds[0]
+        key = repr((self.fingerprint, size, builds))
+        if key not in self._winners and (stored := self._cache.read("race", key)):
+            self._winners[key] = Build(*json.loads(stored))
+        if key not in self._winners and trial:
+            self._winners[key] = _quickest({build: trial(size, build) for build in builds})
+            self._cache.write("race", key, json.dumps(self._winners[key]).encode())
+        return self._winners.get(key)
 
-    def _candidates(self, size: int) -> list[Build]:
-        solo_choices = [False, True] if self._has_threads and size <= _MAX_SOLO_SIZE else [False]
-        return [build._replace(solo=solo) for build in self._builds for solo in solo_choices]
 
-    def _key(self, size: int) -> object:
-        return self.fingerprint, size
+def _quickest(engines: dict[Build, Engine]) -> Build:
+    timings = dict(zip(engines, quickest_timings(list(engines.values()), rounds=6), strict=True))
+    return min(engines, key=lambda build: sum(timings[build].values()) * _handicap(build))
 
 
 def _handicap(build: Build) -> float:
