@@ -122,11 +122,11 @@ class Paces:
             return
         self.of(engine).observe_pass(costs, timings)
         costs.learn(timings)
-        # What slows one thread slows several too, but not the other way round.
+        # A load on one thread is a load on several too, but not the other way round.
         if engine.is_solo:
             self._threaded.fade(towards=max(1.0, self._solo.usual))
         else:
-            self._solo.fade(towards=1.0)
+            self._solo.fade(towards=min(1.0, self._threaded.usual))
 
 
 class Warmth:
