@@ -126,8 +126,8 @@ def test_bindings_newer_than_the_driver_are_named(gpu):
 
 
 def test_the_detector_runs_on_it(gpu, monkeypatch):
-    timed = profiling.quickest_timings
-    monkeypatch.setattr(profiling, "quickest_timings", lambda engines, *_: timed(engines, 1))
+    timed = profiling.usual_timings
+    monkeypatch.setattr(profiling, "usual_timings", lambda engines, *_: timed(engines, 1))
     detector = Detector.load(backend="cuda", mode="hard", image_size=64, adapt_size=False)
     seen = []
     result = detector.detect(PHOTOS[0], 60_000, on_exit=lambda one: seen.append(one.exit))

@@ -15,7 +15,7 @@ from anytime_yolo_ros.planning.graph import START, ExitGraph, Step
 
 # What the default plan aims at. Each leaves room for what a profile does not show.
 MAX_WAIT = 0.22  # For a chunk and its finishing heads, as a share of the network in one piece.
-MAX_OVERHEAD = {"soft": 1.08, "hard": 1.28}
+MAX_OVERHEAD = {"soft": 1.08, "hard": 1.24}
 MIN_EXITS = {"soft": 1, "hard": 4}
 MAX_CHUNKS = 8
 

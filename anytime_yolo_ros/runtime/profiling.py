@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from statistics import median
 
 from anytime_yolo_ros.architecture import Architecture
 from anytime_yolo_ros.images import Shape
@@ -9,22 +10,30 @@ from anytime_yolo_ros.planning.plan import Chunk, Piece, Plan, Profile
 from anytime_yolo_ros.runtime.backend import Backend, Engine, Timings
 from anytime_yolo_ros.runtime.costs import COLD_PASSES
 
+Turn = Callable[[], AbstractContextManager[object]]
 
-def quickest_timings(
-    engines: Sequence[Engine],
-    rounds: int,
-    turn: Callable[[], AbstractContextManager[object]] = nullcontext,
+
+def usual_timings(
+    engines: Sequence[Engine], rounds: int, turn: Turn = nullcontext
 ) -> list[Timings]:
-    """Interleaved and best of several, so that a passing load favours no engine or piece."""
-    best: list[Timings] = [{} for _ in engines]
-    for _ in range(rounds):
-        for engine, so_far in zip(engines, best, strict=True):
-            for _ in range(COLD_PASSES + 2):
-                with turn():
-                    timings = engine.time_pieces()
-                for piece, seconds in timings.items():
-                    so_far[piece] = min(seconds, so_far.get(piece, seconds))
-    return best
+    """The engines take turns, and the median round counts.
+
+    So neither a passing load nor a lucky moment favours any engine or piece.
+    """
+    by_round = [[_warm_timings(engine, turn) for engine in engines] for _ in range(rounds)]
+    return [_by_piece(median, own) for own in zip(*by_round, strict=True)]
+
+
+def _warm_timings(engine: Engine, turn: Turn) -> Timings:
+    runs = []
+    for _ in range(COLD_PASSES + 2):
+        with turn():
+            runs.append(engine.time_pieces())
+    return _by_piece(min, runs)
+
+
+def _by_piece(pick: Callable[[list[float]], float], runs: Sequence[Timings]) -> Timings:
+    return {piece: pick([run[piece] for run in runs]) for piece in runs[0]}
 
 
 def in_one_piece(architecture: Architecture, input_size: int) -> Plan:
@@ -39,7 +48,7 @@ def measure_profile(backend: Backend, architecture: Architecture, shape: Shape) 
     blocks = whole.chunks[0].blocks
     chunks = [Chunk((at,), (at,) if at in architecture.sub_exits else None) for at in blocks]
     apart = Plan(max(shape), "soft", (*chunks, Chunk((), architecture.last_exit[:1])))
-    alone, together = quickest_timings([backend.compile(p, shape) for p in (apart, whole)], 5)
+    alone, together = usual_timings([backend.compile(p, shape) for p in (apart, whole)], 5)
 
     block_ms = {at: 1000 * alone[Piece(blocks=(at,))] for at in blocks}
     head_ms = {at: 1000 * alone[Piece(heads=(at,))] for at in architecture.sub_exits}

@@ -10,14 +10,14 @@ from anytime_yolo_ros.images import Letterbox, Shape, input_shape
 from anytime_yolo_ros.planning.plan import Plan
 from anytime_yolo_ros.runtime.backend import Backend, Engine
 from anytime_yolo_ros.runtime.costs import Pace, Paces, PieceCosts
-from anytime_yolo_ros.runtime.profiling import quickest_timings
+from anytime_yolo_ros.runtime.profiling import usual_timings
 from anytime_yolo_ros.runtime.sizes import PlanRequest, exit_ranking
 from anytime_yolo_ros.runtime.turns import Turns
 
 USUAL_FRAME = (480, 640)
 MAX_ENGINES = 16
 _MAX_REMEMBERED_FRAMES = 64
-_WARM_UP_ROUNDS = 2
+_WARM_UP_ROUNDS = 3
 
 
 @dataclass
@@ -134,7 +134,7 @@ class Repertoire:
         # Known engines are timed beside the new ones, to tell their cost from the load right now.
         known = {one.engine.is_solo: one for one in reversed(self._engines.values())}
         engines = [*new, *(one.engine for one in known.values())]
-        measured = quickest_timings(engines, _WARM_UP_ROUNDS, self.turns.idle_device)
+        measured = usual_timings(engines, _WARM_UP_ROUNDS, self.turns.idle_device)
         timings = dict(zip(engines, measured, strict=True))
         for engine in new:
             alike = known.get(engine.is_solo)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from anytime_yolo_ros.runtime.backend import BackendOptions, Engine
 from anytime_yolo_ros.runtime.backends.openvino_pieces import Build, PieceCompiler
 from anytime_yolo_ros.runtime.offline_openvino import ov
-from anytime_yolo_ros.runtime.profiling import quickest_timings
+from anytime_yolo_ros.runtime.profiling import usual_timings
 
 _SMALL, _LARGE = 320, 640  # A race takes seconds, so these two stand for all sizes.
 _INT8_MUST_GAIN = 1.05  # Over floating point, which is the more exact.
@@ -55,7 +55,7 @@ class Races:
 
 
 def _quickest(engines: dict[Build, Engine]) -> Build:
-    timings = dict(zip(engines, quickest_timings(list(engines.values()), rounds=6), strict=True))
+    timings = dict(zip(engines, usual_timings(list(engines.values()), rounds=9), strict=True))
     return min(engines, key=lambda build: sum(timings[build].values()) * _handicap(build))
 
 
