@@ -19,7 +19,7 @@ from anytime_yolo_ros.runtime.backends.openvino_cpu import OpenVinoBackend
 from anytime_yolo_ros.runtime.backends.openvino_pieces import Build, PieceCompiler
 from anytime_yolo_ros.runtime.backends.openvino_race import Races
 from anytime_yolo_ros.runtime.cache import Cache
-from anytime_yolo_ros.runtime.graphs import Graphs, find_borders
+from anytime_yolo_ros.runtime.graphs import Borders, Graphs, find_borders
 from anytime_yolo_ros.runtime.profiling import in_one_piece
 from anytime_yolo_ros.runtime.schedule import Schedule
 from anytime_yolo_ros.runtime.startup import sample_frame
@@ -86,6 +86,16 @@ def test_a_direct_build_gets_other_kernels_than_the_default():
     if not (by_default := kernels(False)["brgconv_avx512_I8"]):
         pytest.skip("this CPU has no AVX-512, or has AMX")
     assert kernels(True)["jit_avx512_I8"] >= by_default
+
+
+def test_an_int8_piece_that_only_joins_transposes_nothing():
+    weights = Weights.open()
+    compiler = PieceCompiler(BackendOptions(weights, Cache(weights.sha256)))
+    join = Borders(reads=(8, 12), writes=(13,), heads=())
+    steps = compiler.compile(join, SHAPE, Build(int8=True)).model.get_runtime_model().get_ops()
+
+    kinds = {step.get_rt_info()["layerType"].astype(str) for step in steps}
+    assert kinds == {"Input", "Concatenation", "Output"}
 
 
 def test_int8_pieces_use_whole_numbers_at_every_border():

@@ -34,6 +34,7 @@ class _Rewriter:
         self.nodes = list(graph.node)
         self._makers = {name: node for node in self.nodes for name in node.output}
         self._bytes: dict[str, str] = {}  # By the name of the real values.
+        self._ports: dict[str, str] = {}  # The inputs, likewise.
 
     def take(self, port: onnx.ValueInfoProto) -> None:
         real, sizes = port.name, [side.dim_value for side in port.type.tensor_type.shape.dim]
@@ -43,12 +44,17 @@ class _Rewriter:
             helper.make_node("DequantizeLinear", [port.name, *_SCALE], [f"{real}.nhwc"]),
             helper.make_node("Transpose", [f"{real}.nhwc"], [real], perm=_TO_NCHW),
         ]
+        self._ports[real] = port.name
         self._bytes[real] = self._add("Transpose", [port.name], f"{real}.bytes", perm=_TO_NCHW)
 
     def give(self, port: onnx.ValueInfoProto) -> None:
-        whole = self._bytes_of(port.name)
+        real, maker = port.name, self._makers[port.name]
         _make_byte_port(port, None)
-        self._add("Transpose", [whole], port.name, perm=_TO_NHWC)
+        if maker.op_type == "Concat" and all(name in self._ports for name in maker.input):
+            # With no other layer to settle the layout, OpenVINO would really transpose.
+            self._add("Concat", [self._ports[name] for name in maker.input], port.name, axis=3)
+        else:
+            self._add("Transpose", [self._bytes_of(real)], port.name, perm=_TO_NHWC)
 
     def _bytes_of(self, real: str) -> str:
         if real not in self._bytes:
