@@ -144,7 +144,8 @@ def test_every_third_party_import_is_a_requirement():
     third_party = imports - sys.stdlib_module_names - {"anytime_yolo_ros"}
     declared = "".join((ROOT / name).read_text() for name in ("requirements.txt", "setup.py"))
     manifest = (ROOT / "package.xml").read_text()
-    for module in third_party - {"cuda", "tensorrt"}:  # Extras, one for each version of CUDA.
+    # Two are extras, one for each version of CUDA. Triton is optional, and comes with torch.
+    for module in third_party - {"cuda", "tensorrt", "triton"}:
         if f">{module}<" not in manifest:
             remedy = explain_missing(ModuleNotFoundError(name=module))
             assert " pip install " in remedy and remedy.split()[-1] in declared, module

@@ -67,7 +67,7 @@ def test_a_damaged_and_a_stale_engine_are_rebuilt(built, caplog):
         options().cache.folder.glob("*.tensorrt"), key=lambda p: p.stat().st_size
     )[:2]
     damaged.write_bytes(damaged.read_bytes()[:100])
-    del loadable[next(engine for engine in loadable if stale.read_bytes().endswith(engine))]
+    del loadable[next(engine for engine in loadable if stale.read_bytes().startswith(engine))]
     start_again(caplog)
 
     for line in ("is damaged", "is stale", "building TensorRT engine 2 of 2 for 96×64"):
