@@ -182,8 +182,10 @@ def test_a_race_is_run_once_and_threads_must_pay(cache_home):
     assert later.winner(320) == Build()
 
 
-def test_compiling_happens_in_another_process(small_engine, monkeypatch):
+def test_compiling_happens_in_another_process(small_engine, monkeypatch, tmp_path):
     backend, plan, shape, _ = small_engine
+    (tmp_path / "pickle.py").write_text("raise SystemExit('a file of the user was run')")
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Graphs, "cut", pytest.fail)
 
     assert backend.compile(plan, shape).time_pieces()

@@ -89,6 +89,14 @@ def test_threads_that_alone_are_slow_are_tried_seldom_but_not_never():
     assert set(run_frames(options, [1] * 1100)[1000:]) == {320}
 
 
+def test_threads_return_after_a_warm_up_that_met_a_load():
+    paces = Paces()
+    paces.when_quiet = 0.5
+    options = [option(320, 2.0, paces=paces), option(128, 0.2, paces=paces, is_solo=True)]
+
+    assert set(run_frames(options, [1] * 100)[50:]) == {320}
+
+
 def test_a_change_of_engine_must_be_worth_its_cold_start():
     full, better, warm, poor = option(320, 1.0), option(130, 0.2), option(128, 0.2), option(96, 0.1)
     options = [full, better, warm, poor]

@@ -1,7 +1,9 @@
 """The training loop: that it learns, and what it must never do to a model."""
 
 import copy
+import random
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -51,6 +53,17 @@ def test_each_architecture_trains_every_block_and_head(data, network, settings):
         for old, new in pairs:
             same = list(map(torch.equal, old.parameters(), new.parameters()))
             assert not same or not all(same)
+
+
+@pytest.mark.parametrize("boxes", [[], [[8.0, 8, 40, 56, 0, 1]]])
+def test_the_joint_loss_is_the_mean_of_the_sampled_ones(data, boxes):
+    job, images = make_job(data, gelan(sub_exits=9)), torch.rand(2, 3, 64, 64)
+    objective = partial(labelled_objective, job.model, images, torch.tensor(boxes).reshape(-1, 6))
+    step_for_each_exit = {random.Random(step).choice(range(2)): step for step in range(20)}
+    sampled = [objective(job.recipe, step) for step in step_for_each_exit.values()]
+
+    joint = objective(replace(job.recipe, exits="joint"), 0)
+    torch.testing.assert_close(joint, torch.stack(sampled).mean(0))
 
 
 def test_every_exit_overfits_a_few_photos(data):

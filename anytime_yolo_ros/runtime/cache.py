@@ -26,6 +26,7 @@ class Cache:
         root = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         self.folder = root / "anytime_yolo_ros" / weights_sha256[:_FOLDER_DIGITS]
         self.writable = True  # Until a write has failed.
+        self._is_pruned = False
 
     def get(self, kind: str, key: object, make: Callable[[], bytes]) -> bytes:
         content = self.read(kind, key)
@@ -63,7 +64,9 @@ class Cache:
         except OSError as error:
             self.writable = False
             _log.warning("cannot write the cache, so the next start will be slow too: %s", error)
-        _prune(self.folder.parent)
+        if not self._is_pruned:  # Once, since a start writes dozens of entries.
+            self._is_pruned = True
+            _prune(self.folder.parent)
 
     def _path(self, kind: str, key: object) -> Path:
         digest = hashlib.sha256(repr((_LAYOUT_VERSION, key)).encode()).hexdigest()

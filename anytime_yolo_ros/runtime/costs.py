@@ -13,6 +13,7 @@ _SURPRISE_FRAMES = 32
 _UNLUCKY_RANK = 2
 _LEARNING_RATE = 0.05
 _LEAST_PATIENCE, _MOST_PATIENCE = 16.0, 512.0  # Frames in which an idle pace fades by two thirds.
+_BACK_OFF, _FORGIVING = 4, 0.98  # Multiply the patience at each return, and at each frame in use.
 _SAFETY_SHARE = 0.08
 _SETTLED_PASSES = 8
 COLD_PASSES = 3  # After other engines ran, it takes this many to fill the CPU's caches again.
@@ -90,11 +91,11 @@ class Pace:
         return self.usual * (1 + _SAFETY_SHARE)
 
     def observe_pass(self, costs: PieceCosts, timings: Timings) -> None:
-        if self._idle_frames >= _SETTLED_PASSES:
+        if self._idle_frames > _PACE_FRAMES:
             self._slowdowns.clear()
-            self._patience = min(4 * self._patience, _MOST_PATIENCE)
+            self._patience = min(_BACK_OFF * self._patience, _MOST_PATIENCE)
         self._idle_frames = 0
-        self._patience = max(0.98 * self._patience, _LEAST_PATIENCE)
+        self._patience = max(_FORGIVING * self._patience, _LEAST_PATIENCE)
         self.jitter.observe(costs.worst_overrun(timings, self.slowdown))
         self._slowdowns.append(costs.slowdown(timings))
         self.usual = statistics.median(self._slowdowns)
@@ -113,6 +114,7 @@ class Paces:
     def __init__(self) -> None:
         self._solo, self._threaded = Pace(), Pace()
         self._warmth = Warmth()
+        self.when_quiet = 1.0  # Less, if the warm-up that set the reference pace met a load.
 
     def of(self, engine: Engine) -> Pace:
         return self._solo if engine.is_solo else self._threaded
@@ -124,7 +126,7 @@ class Paces:
         costs.learn(timings)
         # A load on one thread is a load on several too, but not the other way round.
         if engine.is_solo:
-            self._threaded.fade(towards=max(1.0, self._solo.usual))
+            self._threaded.fade(towards=self.when_quiet * max(1.0, self._solo.usual))
         else:
             self._solo.fade(towards=min(1.0, self._threaded.usual))
 

@@ -144,6 +144,10 @@ class Detector:
 
     def settle_on(self, shapes: Sequence[Shape]) -> None:
         """Say which frame shapes to expect, which frees the engines from `load` that none uses."""
+        if not shapes:
+            raise AnytimeYoloError("settle_on needs at least one (height, width)")
+        for height, width in shapes:
+            check_shape(height, width)
         self._repertoire.settle_on(shapes)
 
     def detect_all_exits(self, image: Image) -> list[Result]:

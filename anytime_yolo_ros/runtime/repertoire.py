@@ -78,6 +78,7 @@ class Repertoire:
 
     def settle_on(self, frames: Sequence[Shape]) -> None:
         """These are the shapes to expect, so free the start-up engines that none of them uses."""
+        self.turns.check_usable()
         with self._preparing:
             self._add(_keys(frames[0], self.plans))
             used = {key for frame in frames for key in _keys(frame, self.plans)}

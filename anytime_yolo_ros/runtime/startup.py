@@ -29,6 +29,7 @@ def start_up(backend: Backend, cache: Cache, request: PlanRequest) -> tuple[Repe
         best = repertoire.options(USUAL_FRAME)[0]
         profiled_ms = sum(map(profile.cost, best.prepared.engine.plan.pieces))
         if 1000 * best.seconds > _STALE_BELOW * profiled_ms:
+            repertoire.paces.when_quiet = min(1.0, profiled_ms / (1000 * best.seconds))
             return repertoire, profile
         _log.info("this machine is quicker than when it was profiled")
         del repertoire, best  # Frees their engines before new ones are made.

@@ -11,8 +11,8 @@ from anytime_yolo_ros.training.predictions import Grid, Predictions, complete_io
 LOSS_NAMES = ("box", "class", "dfl")
 
 
-def exit_losses(predictions: Predictions, targets: Targets, grid: Grid) -> Tensor:
-    """The losses in the order of LOSS_NAMES, before their gains."""
+def exit_losses(predictions: Predictions, targets: Targets, grid: Grid, exits: int = 1) -> Tensor:
+    """In the order of LOSS_NAMES, before their gains. For several exits in one batch, the mean."""
     class_logits = predictions.class_logits
     wanted = torch.zeros_like(class_logits)
     wanted[targets.images, targets.cells, targets.classes] = targets.scores
@@ -29,4 +29,4 @@ def exit_losses(predictions: Predictions, targets: Targets, grid: Grid) -> Tenso
     dfl_loss = -(share_of_bin * box_logits.log_softmax(-1)).sum(-1).mean(-1)
 
     losses = torch.stack([box_loss @ targets.scores, class_loss, dfl_loss @ targets.scores])
-    return losses / targets.scores.sum().clamp(min=1)
+    return losses / targets.scores.sum().clamp(min=exits)

@@ -45,4 +45,5 @@ def _mean_losses(exits: list[list[HeadMaps]], targets: Targets, grid: Grid) -> T
     batch_size = len(each[0].class_logits)
     images = torch.cat([targets.images + place * batch_size for place in range(len(each))])
     repeated = Targets(images, *(torch.cat([column] * len(each)) for column in targets[1:]))
-    return exit_losses(Predictions(*map(torch.cat, zip(*each, strict=True))), repeated, grid)
+    joined = Predictions(*map(torch.cat, zip(*each, strict=True)))
+    return exit_losses(joined, repeated, grid, len(each))

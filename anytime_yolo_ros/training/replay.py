@@ -12,9 +12,8 @@ from torch import Tensor, nn
 
 from anytime_yolo_ros.model.network import AnytimeYolo, HeadMaps
 
-_MAX_MEMORY_SHARE = (
-    0.4  # Graphs need as much again as a plain step. A step that large gains little.
-)
+# Graphs need as much memory again as a plain step. A step that large gains little from them.
+_MAX_MEMORY_SHARE = 0.4
 
 
 @contextmanager
@@ -37,24 +36,27 @@ class _Recorder:
         self._forward = model.forward
         self._weights: list[Tensor] = [one for one in model.parameters() if one.requires_grad]
         self._norms = [one for one in model.modules() if isinstance(one, nn.BatchNorm2d)]
-        self._pool = torch.cuda.graph_pool_handle()
         self._state: list[tuple[bool, float | None]] = []
-        self._recordings: dict[object, _Recording | None] = {}
+        self._forget()
 
     def __call__(self, images: Tensor, sub_exits: tuple[int, ...]) -> dict[int, HeadMaps]:
         state = [(norm.training, norm.momentum) for norm in self._norms]
-        if state != self._state:  # A graph has these built in.
-            self._state, self._recordings = state, {}
-            self._pool = torch.cuda.graph_pool_handle()
-        kind = (images.shape, sub_exits, torch.is_grad_enabled())
-        recording = self._recordings.get(kind)
-        if recording is None:
-            if kind not in self._recordings or not torch.is_grad_enabled() or not _has_room(images):
-                self._recordings[kind] = None
-                return self._forward(images, sub_exits)
-            recording = self._recordings[kind] = self._record(images, sub_exits)
+        # A graph has that state built in. And as the images grow, a plain step needs the room.
+        if state != self._state or not _has_room(images):
+            self._state = state
+            self._forget()
+        kind = (images.shape, sub_exits)
+        if kind not in self._recordings:
+            self._recordings[kind] = None
+            return self._forward(images, sub_exits)
+        recording = self._recordings[kind] or self._record(images, sub_exits)
+        self._recordings[kind] = recording
         maps = _Replay.apply(recording, images, *recording.weights)
         return dict(zip(sub_exits, zip(maps[0::2], maps[1::2], strict=True), strict=True))
+
+    def _forget(self) -> None:
+        self._pool = torch.cuda.graph_pool_handle()
+        self._recordings: dict[object, _Recording | None] = {}
 
     def _record(self, images: Tensor, sub_exits: tuple[int, ...]) -> "_Recording":
         def forward(inputs: Tensor) -> list[Tensor]:
