@@ -35,7 +35,17 @@ def option(size, seconds_per_piece, mode="soft", paces=None, is_solo=False):
 def test_a_chunk_starts_only_if_the_next_better_exit_fits():
     schedule = deadlines.make_schedule(option(320, 1.0), 10.0, 0.25)
 
-    assert schedule.latest_starts == (math.inf, math.inf, 10 - 2 * MARGIN, 10 - MARGIN)
+    finish_by = 10 - 0.04 * 4 * MARGIN
+    assert schedule.latest_starts == pytest.approx(
+        (math.inf, math.inf, finish_by - 2 * MARGIN, finish_by - MARGIN)
+    )
+
+
+def test_a_cold_engine_stops_sooner():
+    cold = option(320, 1.0, "hard")
+    cold.prepared.cold_slowdown = 2.0
+
+    assert deadlines.make_schedule(cold, 10.0, 0.25, 1.0).latest_starts[-1] == 10 - 2 * MARGIN
 
 
 def test_hard_mode_need_not_reach_a_first_exit():

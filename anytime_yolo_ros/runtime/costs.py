@@ -119,6 +119,9 @@ class Paces:
     def of(self, engine: Engine) -> Pace:
         return self._solo if engine.is_solo else self._threaded
 
+    def coldness(self, engine: Engine) -> float:
+        return self._warmth.coldness(id(engine))
+
     def learn(self, engine: Engine, costs: PieceCosts, timings: Timings) -> None:
         if not timings or not self._warmth.is_typical(id(engine)):
             return
@@ -142,10 +145,16 @@ class Warmth:
         self._engine: object = None
         self._streak = self._untypical = 0
 
+    def coldness(self, engine: object) -> float:
+        """For its next pass: from 1 just after a change, down to 0 once the pace describes it."""
+        if engine != self._engine:
+            return float(self._streak >= _SETTLED_PASSES)
+        return max(0, self._untypical - self._streak) / COLD_PASSES
+
     def is_typical(self, engine: object) -> bool:
         """To be called once for each pass, in their order."""
+        coldness = self.coldness(engine)
         if engine != self._engine:
-            self._untypical = COLD_PASSES if self._streak >= _SETTLED_PASSES else 0
-            self._engine, self._streak = engine, 0
+            self._engine, self._streak, self._untypical = engine, 0, COLD_PASSES * int(coldness)
         self._streak += 1
-        return self._streak > self._untypical
+        return not coldness

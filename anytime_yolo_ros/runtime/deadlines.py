@@ -6,6 +6,7 @@ import time
 from anytime_yolo_ros.runtime.repertoire import Option, Prepared
 from anytime_yolo_ros.runtime.schedule import Schedule
 
+_SLACK_SHARE = 0.04  # Of a pass. The pace's own margin is next to nothing on a short last chunk.
 _WORTH_A_CHANGE = 1.03  # Another engine starts with cold caches, which can make it late.
 
 
@@ -20,17 +21,21 @@ def choose_option(options: list[Option], answer_by: float, warm: Prepared | None
     return max(fitting, key=lambda one: one.rank * (_WORTH_A_CHANGE if one.prepared is warm else 1))
 
 
-def make_schedule(option: Option, answer_by: float, confidence: float) -> Schedule:
+def make_schedule(
+    option: Option, answer_by: float, confidence: float, coldness: float = 0.0
+) -> Schedule:
     """A chunk is worth starting only while the next better exit can still answer in time."""
     plan, forecast = option.prepared.engine.plan, option.prepared.costs.forecast
     pace = option.prepared.pace
-    # Hard mode can leave a chunk that runs long. Soft mode must see it through.
-    finish_by = answer_by if plan.mode == "hard" else answer_by - pace.jitter.seconds
+    slowdown = pace.slowdown * (1 + coldness * (option.prepared.cold_slowdown - 1))
+    finish_by = answer_by  # Hard mode can leave a chunk that runs long.
+    if plan.mode == "soft":
+        finish_by -= pace.jitter.seconds + _SLACK_SHARE * option.seconds * pace.slowdown
     latest_starts = []
     for index, start in enumerate(forecast.starts):
         goal = next(chunk for chunk in plan.exit_chunks if chunk >= index)
         if goal != plan.exit_chunks[0]:
-            latest_starts.append(finish_by - (forecast.answers[goal] - start) * pace.slowdown)
+            latest_starts.append(finish_by - (forecast.answers[goal] - start) * slowdown)
         else:  # There is nothing to fall back on yet.
             latest_starts.append(math.inf if plan.mode == "soft" else answer_by)
     return Schedule(tuple(latest_starts), answer_by, confidence)

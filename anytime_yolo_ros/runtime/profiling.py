@@ -20,16 +20,24 @@ def usual_timings(
 
     So neither a passing load nor a lucky moment favours any engine or piece.
     """
-    by_round = [[_warm_timings(engine, turn) for engine in engines] for _ in range(rounds)]
-    return [_by_piece(median, own) for own in zip(*by_round, strict=True)]
+    return _in_turns(engines, rounds, turn, runs=COLD_PASSES + 2)
 
 
-def _warm_timings(engine: Engine, turn: Turn) -> Timings:
-    runs = []
-    for _ in range(COLD_PASSES + 2):
+def cold_timings(engines: Sequence[Engine], rounds: int, turn: Turn) -> list[Timings]:
+    """Of a run that follows the other engines' runs."""
+    return _in_turns(engines, rounds, turn, runs=1)
+
+
+def _in_turns(engines: Sequence[Engine], rounds: int, turn: Turn, runs: int) -> list[Timings]:
+    def run(engine: Engine) -> Timings:
         with turn():
-            runs.append(engine.time_pieces())
-    return _by_piece(min, runs)
+            return engine.time_pieces()
+
+    def best(engine: Engine) -> Timings:
+        return _by_piece(min, [run(engine) for _ in range(runs)])
+
+    by_round = [list(map(best, engines)) for _ in range(rounds)]
+    return [_by_piece(median, own) for own in zip(*by_round, strict=True)]
 
 
 def _by_piece(pick: Callable[[list[float]], float], runs: Sequence[Timings]) -> Timings:

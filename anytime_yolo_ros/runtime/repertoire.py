@@ -10,7 +10,7 @@ from anytime_yolo_ros.images import Letterbox, Shape, input_shape
 from anytime_yolo_ros.planning.plan import Plan
 from anytime_yolo_ros.runtime.backend import Backend, Engine
 from anytime_yolo_ros.runtime.costs import Pace, Paces, PieceCosts
-from anytime_yolo_ros.runtime.profiling import usual_timings
+from anytime_yolo_ros.runtime.profiling import cold_timings, usual_timings
 from anytime_yolo_ros.runtime.sizes import PlanRequest, exit_ranking
 from anytime_yolo_ros.runtime.turns import Turns
 
@@ -25,6 +25,7 @@ class Prepared:
     engine: Engine
     costs: PieceCosts
     pace: Pace
+    cold_slowdown: float = 1.0  # Of its first pass after other engines have run.
     last_used: int = 0
 
 
@@ -135,14 +136,16 @@ class Repertoire:
         # Known engines are timed beside the new ones, to tell their cost from the load right now.
         known = {one.engine.is_solo: one for one in reversed(self._engines.values())}
         engines = [*new, *(one.engine for one in known.values())]
-        measured = usual_timings(engines, _WARM_UP_ROUNDS, self.turns.idle_device)
-        timings = dict(zip(engines, measured, strict=True))
+        turn = self.turns.idle_device
+        timings = dict(zip(engines, usual_timings(engines, _WARM_UP_ROUNDS, turn), strict=True))
+        cold = dict(zip(engines, cold_timings(engines, _WARM_UP_ROUNDS, turn), strict=True))
         for engine in new:
             alike = known.get(engine.is_solo)
             slowdown = alike.costs.slowdown(timings[alike.engine]) if alike else 1.0
             seconds = {piece: taken / slowdown for piece, taken in timings[engine].items()}
             costs = PieceCosts(engine.plan, seconds)
-            yield Prepared(engine, costs, self.paces.of(engine), next(self._clock))
+            cold_slowdown = max(1.0, costs.slowdown(cold[engine]) / slowdown)
+            yield Prepared(engine, costs, self.paces.of(engine), cold_slowdown, next(self._clock))
 
     def _keep(self, engines: dict[tuple[int, Shape], Prepared]) -> None:
         self._engines = engines

@@ -84,7 +84,8 @@ class Runner:
         wanted_by = -math.inf if was_stopped else answer_by
         option = choose_option(self._options(frame), wanted_by, self._warm)
         self._warm = option.prepared
-        schedule = make_schedule(option, answer_by, frame.filter.confidence)
+        coldness = self._repertoire.paces.coldness(option.prepared.engine)
+        schedule = make_schedule(option, answer_by, frame.filter.confidence, coldness)
 
         run = option.prepared.engine.start(frame.image, option.letterbox, schedule)
         self._repertoire.turns.latest_pass = run
