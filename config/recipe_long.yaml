@@ -1,4 +1,4 @@
-# For a hundred epochs or more on a GPU, over ten thousand photos. It made the shipped model.
+# For a hundred epochs or more on a GPU, over ten thousand photos.
 epochs: 600
 batch_size: 256
 learning_rate: 0.006
