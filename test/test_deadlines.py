@@ -54,7 +54,7 @@ def test_hard_mode_need_not_reach_a_first_exit():
     assert schedule.latest_starts == (10.0, 10.0, 10 - 2 * MARGIN, 10 - MARGIN)
 
 
-@pytest.mark.parametrize(("deadline", "size"), [(math.inf, 320), (4.4, 320), (4.3, 128), (0, 128)])
+@pytest.mark.parametrize(("deadline", "size"), [(math.inf, 320), (4.5, 320), (4.4, 128), (0, 128)])
 def test_the_deadline_picks_the_best_size_that_fits(deadline, size):
     assert deadlines.choose_option([option(320, 1.0), option(128, 0.2)], deadline).rank == size
 

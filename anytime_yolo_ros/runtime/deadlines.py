@@ -6,7 +6,6 @@ import time
 from anytime_yolo_ros.runtime.repertoire import Option, Prepared
 from anytime_yolo_ros.runtime.schedule import Schedule
 
-_SLACK_SHARE = 0.04  # Of a pass. The pace's own margin is next to nothing on a short last chunk.
 _WORTH_A_CHANGE = 1.03  # Another engine starts with cold caches, which can make it late.
 
 
@@ -30,7 +29,7 @@ def make_schedule(
     slowdown = pace.slowdown * (1 + coldness * (option.prepared.cold_slowdown - 1))
     finish_by = answer_by  # Hard mode can leave a chunk that runs long.
     if plan.mode == "soft":
-        finish_by -= pace.jitter.seconds + _SLACK_SHARE * option.seconds * pace.slowdown
+        finish_by -= option.reserve
     latest_starts = []
     for index, start in enumerate(forecast.starts):
         goal = next(chunk for chunk in plan.exit_chunks if chunk >= index)

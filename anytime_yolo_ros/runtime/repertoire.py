@@ -18,6 +18,7 @@ USUAL_FRAME = (480, 640)
 MAX_ENGINES = 16
 _MAX_REMEMBERED_FRAMES = 64
 _WARM_UP_ROUNDS = 3
+_SLACK_SHARE = 0.04  # Of a pass. The pace's own margin is next to nothing on a short last chunk.
 
 
 @dataclass
@@ -44,9 +45,13 @@ class Option:
         return self.prepared.costs.forecast.answers[self.chunk]
 
     @property
-    def unlucky_seconds(self) -> float:
+    def reserve(self) -> float:
         pace = self.prepared.pace
-        return self.seconds * pace.slowdown + pace.jitter.seconds
+        return pace.jitter.seconds + _SLACK_SHARE * self.seconds * pace.slowdown
+
+    @property
+    def unlucky_seconds(self) -> float:
+        return self.seconds * self.prepared.pace.slowdown + self.reserve
 
 
 class Repertoire:

@@ -13,7 +13,7 @@ from anytime_yolo_ros.planning.saved import load_plans
 from anytime_yolo_ros.weights import ModelInfo, Weights
 
 # Of the full size. Each size is an engine of its own to build and to hold in memory.
-SIZE_SHARES = (0.5, 0.7)
+SIZE_SHARES = (0.5, 0.6)
 # Only a tight deadline picks a smaller size. A pass that runs long should not fall far back.
 _MIN_EXITS_WHEN_SMALLER = 4
 
