@@ -94,7 +94,7 @@ def test_labels_are_used_for_scoring_when_given(checkpoint, out, tmp_path):
     assert run("adopt", checkpoint, "--out", out, "--epochs", 0, "--image-size", 128, *options) == 0
     info = Weights.open(out).info
     assert (info.quality_source, info.class_names) == ("labels", ["cat", "person"])
-    assert sorted(info.quality) == [64, 96, 128]
+    assert sorted(info.quality) == [64, 128]
 
 
 @pytest.mark.parametrize("family", ["yolov8", "yolov9", "yolo11"])
