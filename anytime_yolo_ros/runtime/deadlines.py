@@ -12,11 +12,11 @@ _WORTH_A_CHANGE = 1.03  # Another engine starts with cold caches, which can make
 def choose_option(options: list[Option], answer_by: float, warm: Prepared | None = None) -> Option:
     """The best option that even an unlucky pass finishes in time, or else the quickest."""
     available = answer_by - time.perf_counter()
+    if options[0].unlucky_seconds <= available:
+        return options[0]
     fitting = [option for option in options if option.unlucky_seconds <= available]
     if not fitting:
         return min(options, key=lambda option: option.unlucky_seconds)
-    if fitting[0] is options[0]:
-        return options[0]
     return max(fitting, key=lambda one: one.rank * (_WORTH_A_CHANGE if one.prepared is warm else 1))
 
 
