@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from anytime_yolo_ros.runtime.int8 import UNIT, ZERO
+from anytime_yolo_ros.runtime.int8 import UNIT, ZERO, data_inputs
 
 _SCALE = {"border.unit": UNIT, "border.zero": np.uint8(ZERO)}
 _WORKS_ON_BYTES = ("Concat", "MaxPool", "Resize", "Slice")
@@ -66,8 +66,8 @@ class _Rewriter:
             return str(maker.input[0])
         if maker.op_type not in _WORKS_ON_BYTES:
             return self._add("QuantizeLinear", [real, *_SCALE], f"{real}.bytes")
-        count = len(maker.input) if maker.op_type == "Concat" else 1
-        inputs = [*map(self._bytes_of, maker.input[:count]), *maker.input[count:]]
+        data = data_inputs(maker)
+        inputs = [*map(self._bytes_of, data), *maker.input[len(data) :]]
         attributes = {one.name: helper.get_attribute_value(one) for one in maker.attribute}
         return self._add(maker.op_type, inputs, f"{real}.bytes", **attributes)
 

@@ -44,7 +44,7 @@ def quantize(model: onnx.ModelProto, ranges: ActivationRanges) -> None:
     _Rewriter(model.graph, ranges).run()
 
 
-def _data_inputs(node: onnx.NodeProto) -> list[str]:
+def data_inputs(node: onnx.NodeProto) -> list[str]:
     return list(node.input if node.op_type == "Concat" else node.input[:1])
 
 
@@ -53,7 +53,7 @@ def _read_by_convolutions(graph: onnx.GraphProto) -> set[str]:
     for node in reversed(graph.node):
         passes_on = node.op_type in _MOVES_VALUES and wanted.intersection(node.output)
         if node.op_type == "Conv" or passes_on:
-            wanted.update(_data_inputs(node))
+            wanted.update(data_inputs(node))
     return wanted
 
 
@@ -95,7 +95,7 @@ class _Rewriter:
             self._round_output(node, np.asarray(UNIT))
 
     def _moved_steps(self, node: onnx.NodeProto) -> list[NDArray[np.float32]]:
-        steps = np.concatenate([self._steps[name] for name in _data_inputs(node)])
+        steps = np.concatenate([self._steps[name] for name in data_inputs(node)])
         if node.op_type == "Slice":
             start, end = (self._constants[name].item() for name in node.input[1:3])
             return [steps[start:end]]
