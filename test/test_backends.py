@@ -116,8 +116,8 @@ def test_int8_pieces_use_whole_numbers_at_every_border():
     in_float = sum(
         n for (kind, type_), n in steps.items() if kind == "Convolution" and type_ != "u8"
     )
-    assert in_float == 1  # The first.
-    assert "FakeQuantize" not in {kind for kind, _ in steps}
+    assert in_float == 0
+    assert not {"FakeQuantize", "Transpose"} & {kind for kind, _ in steps}
 
 
 @pytest.fixture

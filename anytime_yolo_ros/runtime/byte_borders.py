@@ -1,4 +1,4 @@
-"""Letting a piece of an INT8 graph take and give its features as the bytes that they are."""
+"""Letting a piece of an INT8 graph take and give its image and features as the bytes that they are."""
 
 from collections.abc import Collection
 from typing import Any
@@ -7,9 +7,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from anytime_yolo_ros.architecture import IMAGE, feature_name
 from anytime_yolo_ros.runtime.int8 import UNIT, ZERO, data_inputs
 
 _SCALE = {"border.unit": UNIT, "border.zero": np.uint8(ZERO)}
+_PIXEL_SCALE = {"pixel.unit": np.float32(1 / 255), "pixel.zero": np.uint8(0)}
 _WORKS_ON_BYTES = ("Concat", "MaxPool", "Resize", "Slice")
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 
@@ -19,7 +21,8 @@ def use_byte_borders(graph: onnx.GraphProto, features: Collection[str]) -> None:
 
     Rounding the real values again at each border would cost a pass over them.
     """
-    graph.initializer.extend(numpy_helper.from_array(np.asarray(v), n) for n, v in _SCALE.items())
+    for name, value in (_SCALE | _PIXEL_SCALE).items():
+        graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
     rewriter = _Rewriter(graph)
     for ports, rewrite in ((graph.input, rewriter.take), (graph.output, rewriter.give)):
         for port in ports:
@@ -39,9 +42,10 @@ class _Rewriter:
     def take(self, port: onnx.ValueInfoProto) -> None:
         real, sizes = port.name, [side.dim_value for side in port.type.tensor_type.shape.dim]
         _make_byte_port(port, [sizes[axis] for axis in _TO_NHWC])
+        scale = _PIXEL_SCALE if real == feature_name(IMAGE) else _SCALE
         # Only in this order does OpenVINO fold both steps into the convolutions that follow.
         self.nodes[:0] = [
-            helper.make_node("DequantizeLinear", [port.name, *_SCALE], [f"{real}.nhwc"]),
+            helper.make_node("DequantizeLinear", [port.name, *scale], [f"{real}.nhwc"]),
             helper.make_node("Transpose", [f"{real}.nhwc"], [real], perm=_TO_NCHW),
         ]
         self._ports[real] = port.name

@@ -30,7 +30,7 @@ class Borders:
 
     @property
     def feature_names(self) -> list[str]:
-        return [feature_name(block) for block in (*self.reads, *self.writes) if block != IMAGE]
+        return [feature_name(block) for block in (*self.reads, *self.writes)]
 
     @property
     def input_names(self) -> list[str]:

@@ -13,11 +13,14 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from anytime_yolo_ros.architecture import IMAGE, feature_name
 from anytime_yolo_ros.weights import ActivationRanges
 
 # Bytes run from 0 to 255 and zero lies at this one, because SiLU is barely ever negative.
 ZERO = 32
 _KERNEL_LEVELS = 127
+# Without VNNI, two products are added in 16 bits. White pixels would overflow that with more.
+_IMAGE_KERNEL_LEVELS = 64
 UNIT = np.float32(0.5)  # Any but 1, which OpenVINO optimises away along with its use of INT8.
 _KEEPS_CHANNELS = ("MaxPool", "AveragePool", "Resize")
 _MOVES_VALUES = ("Concat", "Slice", "Split", *_KEEPS_CHANNELS)
@@ -57,6 +60,17 @@ def _read_by_convolutions(graph: onnx.GraphProto) -> set[str]:
     return wanted
 
 
+def _whole_kernel(kernel: NDArray[np.float32], levels: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Whole weights, and what one unit is worth in each output channel.
+
+    Each weight makes up for the rounding of the one beside it, as neighbouring cells are alike.
+    """
+    units = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)), 1e-12) / levels
+    sums = kernel.reshape(*kernel.shape[:2], -1).cumsum(axis=2) / units[:, None, None]
+    whole = np.diff(np.round(sums), prepend=0).clip(-levels, levels)
+    return whole.astype(np.int8).reshape(kernel.shape), units
+
+
 class _Rewriter:
     def __init__(self, graph: onnx.GraphProto, ranges: ActivationRanges) -> None:
         self._graph = graph
@@ -78,7 +92,9 @@ class _Rewriter:
         if node.op_type == "Constant":
             self._constants[output] = numpy_helper.to_array(node.attribute[0].t)
         elif node.op_type == "Conv" and node.input[0] in self._steps:
-            self._round_kernel(node)
+            self._round_kernel(node, self._kernel_with_steps(node), _KERNEL_LEVELS)
+        elif node.op_type == "Conv" and node.input[0] == feature_name(IMAGE):
+            self._round_kernel(node, self._constants[node.input[1]], _IMAGE_KERNEL_LEVELS)
         elif node.op_type in _MOVES_VALUES and self._wanted.intersection(node.output):
             self._steps.update(zip(node.output, self._moved_steps(node), strict=True))
             if is_average:
@@ -109,14 +125,15 @@ class _Rewriter:
         whole = self._add("QuantizeLinear", f"{name}.int8", node.output[0], steps, zeros)
         self._add("DequantizeLinear", name, whole, UNIT, np.uint8(ZERO))
 
-    def _round_kernel(self, node: onnx.NodeProto) -> None:
+    def _kernel_with_steps(self, node: onnx.NodeProto) -> NDArray[np.float32]:
         kernel = self._constants[node.input[1]]
         steps = self._steps[node.input[0]].reshape(-1, kernel.shape[1])  # A row for each group.
-        kernel = kernel / UNIT * steps.repeat(len(kernel) // len(steps), axis=0)[..., None, None]
-        units = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)), 1e-12) / _KERNEL_LEVELS
-        whole = np.round(kernel / units[:, None, None, None]).astype(np.int8)
-        zeros = np.zeros(len(units), np.int8)
-        name = f"{node.output[0]}.kernel"
+        steps = steps.repeat(len(kernel) // len(steps), axis=0)
+        return np.asarray(kernel / UNIT * steps[..., None, None])
+
+    def _round_kernel(self, node: onnx.NodeProto, kernel: NDArray[np.float32], levels: int) -> None:
+        whole, units = _whole_kernel(kernel, levels)
+        name, zeros = f"{node.output[0]}.kernel", np.zeros(len(units), np.int8)
         node.input[1] = self._add("DequantizeLinear", name, whole, units, zeros, axis=0)
 
     def _pool_by_convolution(self, node: onnx.NodeProto) -> None:

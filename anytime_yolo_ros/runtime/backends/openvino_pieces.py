@@ -50,6 +50,8 @@ class PieceCompiler:
 
     def compile(self, borders: Borders, shape: Shape, build: Build) -> CompiledPiece:
         key, config = self._key(borders, shape, build), self._configs[build.solo]
+        if build.int8:  # Half precision would only round the heads' outputs, and then convert them.
+            config = {**config, "INFERENCE_PRECISION_HINT": "f32"}
         if blob := self._cache.map("openvino", key):
             try:
                 return CompiledPiece(borders, _import(blob, config), blob)
@@ -84,15 +86,16 @@ def _fit_borders(model: ov.Model, borders: Borders, float_type: ov.Type) -> ov.M
         (borders.output_names, model.outputs, steps.output),
     ):
         for place, (name, port) in enumerate(zip(names, ports, strict=True)):
-            if port.get_element_type() != ov.Type.u8:  # INT8's features fit already.
-                steps_of(place).model().set_layout(ov.Layout("NCHW"))
-                steps_of(place).tensor().set_layout(ov.Layout("NHWC"))
-                if name in borders.feature_names:
-                    steps_of(place).tensor().set_element_type(float_type)
-    if IMAGE in borders.reads:
-        image = steps.input(feature_name(IMAGE))
-        image.tensor().set_element_type(ov.Type.u8)
-        image.preprocess().convert_element_type(ov.Type.f32).custom(_scale_pixels)
+            if port.get_element_type() == ov.Type.u8:  # INT8's image and features fit already.
+                continue
+            side = steps_of(place)
+            side.model().set_layout(ov.Layout("NCHW"))
+            side.tensor().set_layout(ov.Layout("NHWC"))
+            if name == feature_name(IMAGE):
+                side.tensor().set_element_type(ov.Type.u8)
+                side.preprocess().convert_element_type(ov.Type.f32).custom(_scale_pixels)
+            elif name in borders.feature_names:
+                side.tensor().set_element_type(float_type)
     return steps.build()
 
 
