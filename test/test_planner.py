@@ -215,6 +215,16 @@ def test_a_long_way_between_two_exits_gets_borders_that_repeat_the_exit():
     assert plan.longest_wait(profile) <= 0.28 * plan.answer_times(profile)[-1][1]
 
 
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_no_chunk_starts_with_a_join(variant):
+    architecture = gelan(variant)
+    quality = {architecture.exits[0]: 0.2, architecture.last_exit: 0.5}
+    for seed in range(20):
+        profile = random_profile(architecture, random.Random(seed))
+        plan = make_plan(architecture, profile, quality, 320, "soft")
+        assert all(architecture.blocks[chunk.blocks[0]].kind != "concat" for chunk in plan.chunks)
+
+
 def test_dear_borders_give_fewer_chunks():
     quality = random_quality(TRANSPOSED, random.Random(0), noise=0.02)
     cheap, dear = (

@@ -49,6 +49,7 @@ class ExitGraph:
         if not quality:
             raise AnytimeYoloError("cannot plan a model that has no exit of known quality")
         self.profile, self._max_wait = profile, max_wait
+        self._joins = {at for at, block in enumerate(architecture.blocks) if len(block.inputs) > 1}
         self.mode = mode
         self.quality = {START: 0.0, **quality}
         needs = {exit: architecture.blocks_for(exit) for exit in self.quality}
@@ -125,7 +126,8 @@ class ExitGraph:
         )
         parts, start, used = [], 0, 0.0
         for index, time in enumerate(times):
-            if used + time > room:
+            # A join of nothing but a chunk's inputs has no layer to take its memory layout from.
+            if used + time > room and blocks[index] not in self._joins:
                 parts.append(blocks[start:index])
                 start, used = index, 0.0
             used += time
