@@ -60,7 +60,7 @@ def decode(
     heads: Sequence[HeadOutput], confidence: float, limit: int = MAX_CANDIDATES
 ) -> Detections:
     """The best class and the box of each cell that scores above `confidence`, in input pixels."""
-    confident = (_confident_cells(head, _logit(confidence), limit) for head in heads)
+    confident = (_best_cells(head, confidence, limit) for head in heads)
     class_logits, box_logits, places = map(np.concatenate, zip(*confident, strict=True))
     if not len(places):
         return Detections.empty()
@@ -74,13 +74,18 @@ def decode(
     return Detections(boxes, 1 / (1 + np.exp(-logits)), class_ids)
 
 
-def _confident_cells(head: HeadOutput, floor: float, limit: int) -> list[NDArray[np.float32]]:
-    """Few cells pass, so one comparison on the logits saves nearly all of the decoding."""
+def confident_cells(head: HeadOutput, confidence: float) -> NDArray[np.intp]:
+    """Numbered row by row. Few pass, so one comparison on the logits saves nearly all decoding."""
+    rows, columns, class_count = head.class_logits.shape
+    passes = np.zeros(rows * columns, bool)
+    passes[(head.class_logits.ravel() > _logit(confidence)).nonzero()[0] // class_count] = True
+    return passes.nonzero()[0]
+
+
+def _best_cells(head: HeadOutput, confidence: float, limit: int) -> list[NDArray[np.float32]]:
     rows, columns, class_count = head.class_logits.shape
     class_logits = head.class_logits.reshape(-1, class_count)
-    passes = np.zeros(rows * columns, bool)
-    passes[(class_logits.ravel() > floor).nonzero()[0] // class_count] = True
-    cells = passes.nonzero()[0]
+    cells = confident_cells(head, confidence)
     if len(cells) > limit:
         cells = cells[np.argpartition(-class_logits[cells].max(axis=1), limit)[:limit]]
     box_logits = head.box_logits.reshape(-1, 4 * BOX_BINS)

@@ -124,5 +124,5 @@ def every_cell(plan, image, exit, shape=SHAPE):
     """What the float32 reference sees."""
     engine = _reference().compile(plan, shape)
     engine.load(image, Letterbox.fit(image.shape[:2], shape))
-    engine.run(Piece(plan.blocks, exit))
+    engine.run(Piece(plan.blocks, exit), confidence=0.0)
     return decode([engine.head_output(at) for at in exit], 0.0, limit=10**6)

@@ -16,7 +16,7 @@ from anytime_yolo_ros.planning.plan import Chunk, Plan
 from anytime_yolo_ros.runtime.backend import BackendOptions
 from anytime_yolo_ros.runtime.backends import openvino_cpu, start_backend
 from anytime_yolo_ros.runtime.backends.openvino_cpu import OpenVinoBackend
-from anytime_yolo_ros.runtime.backends.openvino_pieces import Build, PieceCompiler
+from anytime_yolo_ros.runtime.backends.openvino_pieces import Build, Cut, PieceCompiler
 from anytime_yolo_ros.runtime.backends.openvino_race import Races
 from anytime_yolo_ros.runtime.cache import Cache
 from anytime_yolo_ros.runtime.graphs import Borders, Graphs, find_borders
@@ -79,7 +79,7 @@ def test_a_direct_build_gets_other_kernels_than_the_default():
 
     def kernels(direct):
         plan = in_one_piece(weights.info.architecture, 64)
-        (piece,) = backend.compile_as(plan, (64, 64), Build(True, direct))._pieces.values()
+        (piece,) = backend.compile_as(plan, (64, 64), Build(True, direct))._compiled.values()
         steps = piece.model.get_runtime_model().get_ops()
         return Counter(step.get_rt_info()["primitiveType"].astype(str) for step in steps)
 
@@ -91,8 +91,8 @@ def test_a_direct_build_gets_other_kernels_than_the_default():
 def test_an_int8_piece_that_only_joins_transposes_nothing():
     weights = Weights.open()
     compiler = PieceCompiler(BackendOptions(weights, Cache(weights.sha256)))
-    join = Borders(reads=(8, 12), writes=(13,), heads=())
-    steps = compiler.compile(join, SHAPE, Build(int8=True)).model.get_runtime_model().get_ops()
+    join = Cut(Borders(reads=(8, 12), writes=(13,)), SHAPE)
+    steps = compiler.compile(join, Build(int8=True)).model.get_runtime_model().get_ops()
 
     kinds = {step.get_rt_info()["layerType"].astype(str) for step in steps}
     assert kinds == {"Input", "Concatenation", "Output"}
@@ -109,7 +109,7 @@ def test_int8_pieces_use_whole_numbers_at_every_border():
     )
     steps = Counter(
         tuple(step.get_rt_info()[key].astype(str) for key in ("layerType", "runtimePrecision"))
-        for piece in engine._pieces.values()
+        for piece in engine._compiled.values()
         for step in piece.model.get_runtime_model().get_ops()
     )
 
@@ -161,7 +161,7 @@ def small_engine():
     backend = OpenVinoBackend(BackendOptions(weights, cache, int8=False))
     plan, shape = in_one_piece(weights.info.architecture, 192), (32, 64)
     (borders,) = find_borders(weights.info.architecture, plan).values()
-    key = backend._compiler._key(borders, shape, Build())
+    key = backend._compiler._key(Cut(borders, shape), Build())
     cache._path("openvino", key).unlink(missing_ok=True)
     return backend, plan, shape, key
 

@@ -54,7 +54,7 @@ class IdleEngine(HostEngine):
     def load(self, image, letterbox):
         pass
 
-    def run(self, piece):
+    def run(self, piece, confidence):
         pass
 
     def head_output(self, at):

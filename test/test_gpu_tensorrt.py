@@ -105,7 +105,7 @@ def test_yolo11s_attention_builds(built, tmp_path):
     model = AnytimeYolo(architecture, len(info.class_names))
     save_model(path, model, replace(info, architecture=architecture))
 
-    assert EngineStore(options(path), "a GPU").build(Borders(blocks[at].inputs, (at,), ()), SHAPE)
+    assert EngineStore(options(path), "a GPU").build(Borders(blocks[at].inputs, (at,)), SHAPE)
 
 
 def test_a_failed_build_gives_tensorrts_reason(built, monkeypatch):

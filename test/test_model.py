@@ -227,5 +227,5 @@ def test_a_file_replaced_after_opening_is_not_taken_for_the_old_one(saved, tmp_p
     with pytest.raises(AnytimeYoloError, match="was replaced"):
         load_model(opened)
     with pytest.raises(AnytimeYoloError, match="was replaced"):
-        Graphs(opened, cache).cut(Borders((IMAGE,), (0,), ()), (64, 64))
+        Graphs(opened, cache).cut(Borders((IMAGE,), (0,)), (64, 64))
     assert not cache.folder.exists()

@@ -1,4 +1,4 @@
-"""Letting a piece of an INT8 graph take and give its image and features as the bytes that they are."""
+"""Letting a piece of an INT8 graph take its image and pass on its features as bytes."""
 
 from collections.abc import Collection
 from typing import Any

@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -26,7 +27,8 @@ class Borders:
 
     reads: tuple[int, ...]  # Blocks of earlier pieces, or IMAGE.
     writes: tuple[int, ...]  # Its own blocks that other pieces read.
-    heads: tuple[int, ...]
+    classes: tuple[int, ...] = ()  # The heads whose class logits it gives.
+    boxes: tuple[int, ...] = ()
 
     @property
     def feature_names(self) -> list[str]:
@@ -39,20 +41,31 @@ class Borders:
     @property
     def output_names(self) -> list[str]:
         features = [feature_name(block) for block in self.writes]
-        return features + [name for at in self.heads for name in head_output_names(at)]
+        classes = [head_output_names(at)[0] for at in self.classes]
+        return features + classes + [head_output_names(at)[1] for at in self.boxes]
 
 
-def find_borders(architecture: Architecture, plan: Plan) -> dict[Piece, Borders]:
-    """For every piece that the plan can run, in an order in which they can all run."""
+def find_borders(
+    architecture: Architecture, plan: Plan, boxless: Collection[int] = ()
+) -> dict[Piece, Borders]:
+    """For every piece that the plan can run, in an order in which they can all run.
+
+    The heads in `boxless` leave out their boxes, and their blocks' outputs are kept for later.
+    """
 
     def reads(piece: Piece) -> tuple[int, ...]:
         sources = {source for block in piece.blocks for source in architecture.blocks[block].inputs}
         return tuple(sorted(sources.union(piece.heads).difference(piece.blocks)))
 
     pieces = [*plan.pieces, *filter(None, plan.finishers)]
-    shared = {block for piece in pieces for block in reads(piece)} - {IMAGE}
+    shared = {block for piece in pieces for block in reads(piece)}.union(boxless) - {IMAGE}
     return {
-        piece: Borders(reads(piece), tuple(sorted(shared.intersection(piece.blocks))), piece.heads)
+        piece: Borders(
+            reads(piece),
+            writes=tuple(sorted(shared.intersection(piece.blocks))),
+            classes=piece.heads,
+            boxes=tuple(at for at in piece.heads if at not in boxless),
+        )
         for piece in pieces
     }
 
@@ -63,14 +76,14 @@ class Graphs:
         self._weights = weights
         self._cache = cache
 
-    def cut(self, borders: Borders, shape: Shape) -> "onnx.ModelProto":
+    def cut(self, borders: Borders, shape: Shape, batch: int = 1) -> "onnx.ModelProto":
         """One piece for a network input of `shape`. Float32 NCHW, but for INT8's features."""
         architecture = self._weights.info.architecture
         piece = self._extractor.extract_model(borders.input_names, borders.output_names)
         del piece.graph.value_info[:]
         for block, port in zip(borders.reads, piece.graph.input, strict=True):
             cells = (side // architecture.strides[block] for side in shape)
-            sizes = (1, architecture.channels[block], *cells)
+            sizes = (batch, architecture.channels[block], *cells)
             for dimension, size in zip(port.type.tensor_type.shape.dim, sizes, strict=True):
                 dimension.dim_value = size
         if self._int8:

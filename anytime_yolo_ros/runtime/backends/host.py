@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from anytime_yolo_ros.architecture import Exit
-from anytime_yolo_ros.detections import Detections, HeadOutput, decode
+from anytime_yolo_ros.detections import DEFAULT_CONFIDENCE, Detections, HeadOutput, decode
 from anytime_yolo_ros.images import Image, Letterbox, Shape
 from anytime_yolo_ros.planning.plan import Piece, Plan
 from anytime_yolo_ros.runtime.backend import Pass, Timings
@@ -35,7 +35,8 @@ class HostEngine(ABC):
     def load(self, image: Image, letterbox: Letterbox) -> None: ...
 
     @abstractmethod
-    def run(self, piece: Piece) -> None: ...
+    def run(self, piece: Piece, confidence: float) -> None:
+        """Its heads need give boxes only in the cells that score above `confidence`."""
 
     @abstractmethod
     def head_output(self, at: int) -> HeadOutput: ...
@@ -53,7 +54,7 @@ class HostEngine(ABC):
         timings = {}
         for piece in (*self.plan.pieces, *filter(None, self.plan.finishers)):
             began = time.perf_counter()
-            self.run(piece)
+            self.run(piece, DEFAULT_CONFIDENCE)
             timings[piece] = time.perf_counter() - began
         return timings
 
@@ -112,7 +113,7 @@ class _HostPass(Pass):
             self._answered = done - 1
 
     def _run_timed(self, piece: Piece, began: float) -> float:
-        self._engine.run(piece)
+        self._engine.run(piece, self.schedule.confidence)
         now = time.perf_counter()
         self._timings[piece] = now - began
         return now

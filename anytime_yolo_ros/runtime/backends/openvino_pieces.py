@@ -25,9 +25,16 @@ class Build(NamedTuple):
     solo: bool = False  # On one thread, though there are more.
 
 
+class Cut(NamedTuple):
+    """A part of the network, and the size of what goes into the whole."""
+
+    borders: Borders
+    shape: Shape
+    batch: int = 1
+
+
 @dataclass(frozen=True)
 class CompiledPiece:
-    borders: Borders
     model: ov.CompiledModel
     blob: mmap.mmap | None = None  # The model points into it, so it must live as long.
 
@@ -45,30 +52,30 @@ class PieceCompiler:
         ]
         self.fingerprint = (ov.get_version(), processor, self.float_type, self._configs)
 
-    def is_cached(self, borders: Borders, shape: Shape, build: Build) -> bool:
-        return self._cache.has("openvino", self._key(borders, shape, build))
+    def is_cached(self, cut: Cut, build: Build) -> bool:
+        return self._cache.has("openvino", self._key(cut, build))
 
-    def compile(self, borders: Borders, shape: Shape, build: Build) -> CompiledPiece:
-        key, config = self._key(borders, shape, build), self._configs[build.solo]
+    def compile(self, cut: Cut, build: Build) -> CompiledPiece:
+        key, config = self._key(cut, build), self._configs[build.solo]
         if build.int8:  # Half precision would only round the heads' outputs, and then convert them.
             config = {**config, "INFERENCE_PRECISION_HINT": "f32"}
         if blob := self._cache.map("openvino", key):
             try:
-                return CompiledPiece(borders, _import(blob, config), blob)
+                return CompiledPiece(_import(blob, config), blob)
             except RuntimeError as error:  # Such as one made for another instruction set.
                 _log.warning("a cached engine is stale and will be rebuilt: %s", error)
-        graph = self._graphs[build.int8].cut(borders, shape)
-        model = _fit_borders(core.read_model(graph.SerializeToString()), borders, self.float_type)
+        model = core.read_model(self._graphs[build.int8].cut(*cut).SerializeToString())
+        model = _fit_borders(model, cut.borders, self.float_type)
         if build.direct:
             prefer_direct_kernels(model)
         compiled = core.compile_model(model, "CPU", config)
         exported = io.BytesIO()
         compiled.export_model(exported)  # What it returns without a stream differs by release.
         self._cache.write("openvino", key, exported.getvalue())
-        return CompiledPiece(borders, compiled)
+        return CompiledPiece(compiled)
 
-    def _key(self, borders: Borders, shape: Shape, build: Build) -> object:
-        return self.fingerprint, borders, shape, build
+    def _key(self, cut: Cut, build: Build) -> object:
+        return self.fingerprint, cut, build
 
 
 def _import(blob: mmap.mmap, config: dict[str, object]) -> ov.CompiledModel:

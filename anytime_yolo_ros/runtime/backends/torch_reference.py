@@ -38,7 +38,7 @@ class TorchEngine(HostEngine):
         letterbox.draw(image, self._canvas)
         self._features[IMAGE] = torch.from_numpy(self._canvas)[None].permute(0, 3, 1, 2) / 255
 
-    def run(self, piece: Piece) -> None:
+    def run(self, piece: Piece, confidence: float) -> None:
         with torch.inference_mode():
             self._model.run_blocks(self._features, piece.blocks)
             self._heads.update(self._model.run_heads(self._features, piece.heads))

@@ -96,7 +96,7 @@ def _samples(options: BackendOptions, plan: Plan, shape: Shape) -> Iterator[_Sam
     for photo in map(read_photo, bundled_photos()[:2]):
         letterbox = Letterbox.fit(photo.shape[:2], shape)
         reference.load(photo, letterbox)
-        reference.run(Piece(plan.blocks, heads))
+        reference.run(Piece(plan.blocks, heads), confidence=0.0)
         cells = {at: decode([reference.head_output(at)], 0.0, math.prod(shape)) for at in heads}
         yield _Sample(photo, letterbox, cells)
 
