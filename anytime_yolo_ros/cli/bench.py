@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 from contextlib import closing
 from dataclasses import asdict
 from functools import partial
@@ -17,6 +18,8 @@ from anytime_yolo_ros.runtime.cache import Cache
 from anytime_yolo_ros.runtime.detector import Detector
 from anytime_yolo_ros.runtime.startup import sample_frame
 from anytime_yolo_ros.tables import format_table, percent
+
+logger = logging.getLogger(__name__)
 
 _DEADLINE_SHARES = (1.5, 1.0, 0.75, 0.5, 0.33)
 
@@ -49,10 +52,12 @@ def _measure(arguments: argparse.Namespace) -> dict[str, Any]:
         arguments.device,
         not arguments.no_int8,
     )
+    logger.info("Timing the network in one piece and in chunks.")
     with closing(start_backend(chosen.backend, options, lambda backend: backend)) as backend:
         network = speed.time_network(backend, plans, frame, frames)
     timing = {mode: _time_keeping(one, frame, frames) for mode, one in detectors.items()}
     # Last, because torch's threads go on spinning for a while after each call.
+    logger.info("Timing %s beside the torch reference.", chosen.backend)
     rivals = {chosen.backend: chosen, "torch": load(backend="torch", fixed_size=True)}
     latency = speed.time_in_turns(
         {name: partial(one.detect, frame) for name, one in rivals.items()}, frames // 4
@@ -74,11 +79,14 @@ def _measure(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _time_keeping(detector: Detector, frame: Image, frames: int) -> dict[str, Any]:
+    logger.info("Timing whole frames in %s mode.", detector.mode)
     full = speed.time_in_turns({"": partial(detector.detect, frame)}, frames)[""]
     firsts = [detector.detect_all_exits(frame)[0].latency_ms for _ in range(21)]
     first_ms = sorted(firsts)[len(firsts) // 2]
-    deadlines = [share * full.median_ms for share in _DEADLINE_SHARES]
+    logger.info("Timing interrupts in %s mode.", detector.mode)
     interrupts = speed.time_interrupts(detector, frame, first_ms, full.median_ms, frames)
+    logger.info("Counting the deadlines met in %s mode.", detector.mode)
+    deadlines = [share * full.median_ms for share in _DEADLINE_SHARES]
     return {
         "detect": asdict(full),
         "first_exit_ms": first_ms,
