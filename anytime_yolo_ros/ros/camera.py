@@ -1,14 +1,11 @@
 """A camera that replays the bundled photos, for trying the node without hardware."""
 
 import array
-import contextlib
 import time
 from pathlib import Path
 
 import cv2
 import numpy as np
-import rclpy
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
@@ -17,6 +14,7 @@ from anytime_yolo_ros.data.photos import read_photo
 from anytime_yolo_ros.images import Letterbox
 from anytime_yolo_ros.photos import bundled_photos
 from anytime_yolo_ros.ros.messages import image_message
+from anytime_yolo_ros.ros.spinning import spin_until_signalled
 
 HEIGHT, WIDTH = 480, 640
 FRAMES_PER_SECOND = 10
@@ -55,11 +53,11 @@ def _messages(photo: Path) -> tuple[Image, CompressedImage]:
     return image_message(Header(), frame), compressed
 
 
-def main() -> None:
-    rclpy.init()
+def _camera_node() -> Node:
     node = Node("replay_camera")
     node.create_timer(1 / FRAMES_PER_SECOND, ReplayCamera(node).publish_in_turn)
-    with contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
-        rclpy.spin(node)
-    node.destroy_node()
-    rclpy.try_shutdown()
+    return node
+
+
+def main() -> None:
+    spin_until_signalled(_camera_node)

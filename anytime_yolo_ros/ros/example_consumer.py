@@ -4,16 +4,15 @@ It reads the robot's `speed` and writes `speed_limit`, both in metres a second. 
 read the detector, and is no safety function.
 """
 
-import contextlib
 import time
 
-import rclpy
 from builtin_interfaces.msg import Duration
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from std_msgs.msg import Float64
 from vision_msgs.msg import Detection2DArray
+
+from anytime_yolo_ros.ros.spinning import spin_until_signalled
 
 FULL_SPEED, CRAWL, STOP = 1.5, 0.3, 0.0
 BLIND_TRAVEL_M = 0.1  # How far the robot may move while the detector thinks.
@@ -68,9 +67,7 @@ class SpeedLimiter(Node):
 
 
 def main() -> None:
-    rclpy.init()
-    with contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
-        rclpy.spin(SpeedLimiter())
+    spin_until_signalled(SpeedLimiter)
 
 
 if __name__ == "__main__":
