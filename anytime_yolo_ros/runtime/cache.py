@@ -17,6 +17,9 @@ _LAYOUT_VERSION = 4  # Raise it when the same key would now give different conte
 _CHECKSUM_BYTES = 4
 _FOLDER_DIGITS = 16
 MAX_BYTES = 2 * 10**9  # For all weights files together.
+# Pruning frees this share of the limit, and a process writes no more than that before it prunes
+# again. So the dozens of writes in a start need not each scan the folder.
+_SPARE_SHARE = 0.1
 
 
 class Cache:
@@ -26,7 +29,11 @@ class Cache:
         root = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         self.folder = root / "anytime_yolo_ros" / weights_sha256[:_FOLDER_DIGITS]
         self.writable = True  # Until a write has failed.
-        self._is_pruned = False
+        self._spare_bytes = 0.0
+
+    def __getstate__(self) -> dict[str, object]:
+        """A child process must make its own room: this one never hears what it has written."""
+        return {**vars(self), "_spare_bytes": 0.0}
 
     def get(self, kind: str, key: object, make: Callable[[], bytes]) -> bytes:
         content = self.read(kind, key)
@@ -64,17 +71,18 @@ class Cache:
         except OSError as error:
             self.writable = False
             _log.warning("cannot write the cache, so the next start will be slow too: %s", error)
-        if not self._is_pruned:  # Once, since a start writes dozens of entries.
-            self._is_pruned = True
-            _prune(self.folder.parent)
+        self._spare_bytes -= len(content) + _CHECKSUM_BYTES
+        if self._spare_bytes < 0:
+            self._spare_bytes = _SPARE_SHARE * MAX_BYTES
+            _prune(self.folder.parent, MAX_BYTES - self._spare_bytes)
 
     def _path(self, kind: str, key: object) -> Path:
         digest = hashlib.sha256(repr((_LAYOUT_VERSION, key)).encode()).hexdigest()
         return self.folder / f"{digest[:24]}.{kind}"
 
 
-def _prune(root: Path) -> None:
-    """Delete the least recently used entries past MAX_BYTES. Others may be doing the same."""
+def _prune(root: Path, kept_bytes: float) -> None:
+    """Delete the least recently used entries past that size. Others may be doing the same."""
     entries = []
     with suppress(OSError):  # A folder may vanish under the search.
         for path in root.glob(f"{'[0-9a-f]' * _FOLDER_DIGITS}/*"):
@@ -84,7 +92,7 @@ def _prune(root: Path) -> None:
     total = 0
     for _, size, path in sorted(entries, reverse=True):
         total += size
-        if total > MAX_BYTES:
+        if total > kept_bytes:
             with suppress(OSError):
                 path.unlink()
 
