@@ -22,8 +22,7 @@ from anytime_yolo_ros import AnytimeYoloError, Detector
 from anytime_yolo_ros.evaluation.speed import time_in_turns, time_interrupts
 from anytime_yolo_ros.images import Letterbox
 from anytime_yolo_ros.model.network import AnytimeYolo, load_model, save_model
-from anytime_yolo_ros.planning.graph import ExitGraph
-from anytime_yolo_ros.planning.planner import MAX_WAIT, optimal_path
+from anytime_yolo_ros.planning.planner import optimal_path
 from anytime_yolo_ros.runtime.backend import BackendOptions
 from anytime_yolo_ros.runtime.backends import start_backend
 from anytime_yolo_ros.runtime.backends.gpu.device import Resources, call
@@ -34,7 +33,7 @@ from anytime_yolo_ros.runtime.backends.gpu.program import Assembler
 from anytime_yolo_ros.runtime.cache import Cache
 from anytime_yolo_ros.runtime.profiling import in_one_piece
 from anytime_yolo_ros.runtime.schedule import Schedule
-from anytime_yolo_ros.runtime.sizes import exit_ranking
+from anytime_yolo_ros.runtime.sizes import PlanRequest
 from anytime_yolo_ros.runtime.startup import sample_frame
 from anytime_yolo_ros.tables import format_table
 from anytime_yolo_ros.variants import gelan
@@ -106,8 +105,10 @@ def time_networks(detectors, arguments):
     weights, size = detectors["soft"].weights, arguments.size
     plans = {mode: detector.plans[size] for mode, detector in detectors.items()}
     if len(plans["hard"].exits) < HARD_EXITS:
-        profile, ranking = detectors["hard"].profile, exit_ranking(weights.info, size)
-        graph = ExitGraph(weights.info.architecture, profile, ranking, "hard", max_wait=MAX_WAIT)
+        request = PlanRequest(
+            weights.info, size, "hard", min_quality=0.0, adapt_size=False, pinned={}
+        )
+        graph = request.exit_graph(detectors["hard"].profile, size)
         plans["hard"] = graph.plan(optimal_path(graph, HARD_EXITS), size)
     frame = cv2.resize(sample_frame(), (size, size))
     options = BackendOptions(weights, Cache(weights.sha256), device=arguments.device)
