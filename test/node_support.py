@@ -182,7 +182,6 @@ class Camera:
 
     def __init__(self, peer, name="", topic="image", message_type=Image, qos=5):
         self.name = name
-        self._peer = peer
         prefix = f"detector/{name}/" if name else "detector/"
         self.detections = peer.listen(Detection2DArray, f"{prefix}detections")
         self.exits = peer.listen(DiagnosticArray, f"{prefix}exit")
