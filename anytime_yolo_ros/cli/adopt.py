@@ -20,6 +20,7 @@ from anytime_yolo_ros.training.adopting.names import choose_class_names
 from anytime_yolo_ros.training.checkpoints.convert import read_checkpoint
 from anytime_yolo_ros.training.hardware import training_hardware
 from anytime_yolo_ros.training.recipe import MIN_SIZE, Recipe
+from anytime_yolo_ros.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -77,8 +78,9 @@ def _open_inputs(arguments: argparse.Namespace) -> Adoption:
     names = choose_class_names(checkpoint, arguments.names)
     size = _customise(Recipe(image_size=max(MIN_SIZE, checkpoint.input_size)), arguments).image_size
     logger.info(
-        "%s is %s with %d classes, to run at %d px. The result keeps its licence%s.",
-        *(checkpoint.path.name, checkpoint.model.architecture.name, len(names), size),
+        "%s is %s with %s, to run at %d px. The result keeps its licence%s.",
+        *(checkpoint.path.name, checkpoint.model.architecture.name),
+        *(counted(len(names), "class"), size),
         f": {checkpoint.licence}" if checkpoint.licence else "",
     )
     return Adoption(checkpoint, names, size, images, arguments.max_images, arguments.data)

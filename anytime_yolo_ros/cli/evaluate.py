@@ -19,6 +19,7 @@ from anytime_yolo_ros.evaluation.curve import Steps, cascade, measure_curve, par
 from anytime_yolo_ros.evaluation.plots import check_plot_path, plot_curves
 from anytime_yolo_ros.evaluation.report import Evaluation, evaluate
 from anytime_yolo_ros.weights import Weights
+from anytime_yolo_ros.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ def run(arguments: argparse.Namespace) -> None:
     }
     print(json.dumps(report) if arguments.json else format_report(report, arguments.by_class))
     curves = [(one["name"], one["curve"]) for one in [*report["models"], report["cascade"]] if one]
-    title = f"Anytime curve on {arguments.data.resolve().name} ({len(samples):,} photos)"
+    title = f"Anytime curve on {arguments.data.resolve().name} ({counted(len(samples), 'photo')})"
     plot_curves(arguments.plot, curves, report["horizon_ms"], title, "AP50")
     logger.info("The plot is in %s", arguments.plot)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from anytime_yolo_ros.tables import format_table, percent
+from anytime_yolo_ros.wording import counted
 
 Fields = dict[str, Any]
 
@@ -11,8 +12,9 @@ _MEASURES = {"AP50": "ap50", "AP50:95": "ap", "precision": "precision", "recall"
 
 
 def format_report(report: Fields, by_class: bool) -> str:
+    photos = counted(report["photos"], "photo")
     paragraphs = [
-        f"{report['photos']:,} photos of {report['data']}. Scores are in percent; precision and "
+        f"{photos} of {report['data']}. Scores are in percent; precision and "
         f"recall are at IoU 0.5 and confidence {report['confidence']}."
     ]
     for model in report["models"]:

@@ -9,6 +9,7 @@ from anytime_yolo_ros.data.dataset import Dataset, Sample
 from anytime_yolo_ros.data.folders import is_litter
 from anytime_yolo_ros.data.labels import Part, Split, make_samples, merge_class_names
 from anytime_yolo_ros.errors import AnytimeYoloError
+from anytime_yolo_ros.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,8 @@ def load_dataset(path: Path | str, seed: int = 0) -> Dataset:
     if not val:
         train, val = _hold_out(train, seed)
     elif shared := {sample.path for sample in val} & {sample.path for sample in train}:
-        logger.warning("Scores will be too high: %d validation photos are trained on", len(shared))
+        photos, verb = counted(len(shared), "validation photo"), "are" if len(shared) > 1 else "is"
+        logger.warning("Scores will be too high: %s %s trained on", photos, verb)
     return Dataset(class_names, train, val)
 
 
@@ -112,9 +114,9 @@ def _hold_out(samples: list[Sample], seed: int) -> tuple[list[Sample], list[Samp
     for sample, original in zip(samples, originals, strict=True):
         (val if original in held_out else train).append(sample)
     logger.info(
-        "There is no validation split, so %d of %d photos are held out at random (seed %d).",
+        "There is no validation split, so one is held out at random (seed %d): %d of %d photos.",
+        seed,
         len(val),
         len(samples),
-        seed,
     )
     return train, val

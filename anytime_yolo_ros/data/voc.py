@@ -19,6 +19,7 @@ from anytime_yolo_ros.data.labels import (
     split_named,
 )
 from anytime_yolo_ros.errors import AnytimeYoloError
+from anytime_yolo_ros.wording import counted
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -35,7 +36,9 @@ def find_parts(root: Path) -> list[Part]:
     finder = PhotoFinder(root)
     return [
         Part(
-            split, f"{len(files)} XML files such as {files[0]}", partial(_read, files, root, finder)
+            split,
+            f"{counted(len(files), 'XML file')} such as {files[0]}",
+            partial(_read, files, root, finder),
         )
         for split, files in by_split.items()
     ]

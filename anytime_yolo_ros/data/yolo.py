@@ -25,6 +25,7 @@ from anytime_yolo_ros.data.labels import (
 )
 from anytime_yolo_ros.data.photos import PHOTO_SUFFIXES
 from anytime_yolo_ros.errors import AnytimeYoloError
+from anytime_yolo_ros.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -234,7 +235,7 @@ def _box(values: list[float]) -> Box:
     if len(values) < 4 or len(values) % 2:
         raise AnytimeYoloError(
             "a row is a class and then x, y, width and height or a polygon's corners, "
-            f"not {len(values) + 1} numbers"
+            f"not {counted(len(values) + 1, 'number')}"
         )
     if min(values) < -_FRACTION_MARGIN or max(values) > 1 + _FRACTION_MARGIN:
         raise AnytimeYoloError(

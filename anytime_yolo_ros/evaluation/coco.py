@@ -12,6 +12,7 @@ from anytime_yolo_ros.data.dataset import Sample
 from anytime_yolo_ros.detections import DEFAULT_CONFIDENCE, Detections
 from anytime_yolo_ros.errors import AnytimeYoloError
 from anytime_yolo_ros.runtime.result import Result
+from anytime_yolo_ros.wording import counted
 
 SCORING_CONFIDENCE = 0.001  # AP needs the whole precision-recall curve.
 SCORED_PER_PHOTO = 100
@@ -129,8 +130,8 @@ class Scorer:
 def check_answer_count(photos: int, exits: int) -> None:
     if photos * exits > MAX_ANSWERS:
         raise AnytimeYoloError(
-            f"{exits} exits on {photos:,} photos are past the limit of {MAX_ANSWERS:,} answers; "
-            f"use at most {MAX_ANSWERS // exits:,} photos (--limit)"
+            f"{counted(exits, 'exit')} on {photos:,} photos would pass the limit of "
+            f"{MAX_ANSWERS:,} answers; use at most {MAX_ANSWERS // exits:,} photos (--limit)"
         )
 
 

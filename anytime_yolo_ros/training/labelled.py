@@ -16,6 +16,7 @@ from anytime_yolo_ros.training.start import Source, carry_over, open_source
 from anytime_yolo_ros.training.train import Job
 from anytime_yolo_ros.variants import VARIANTS, gelan
 from anytime_yolo_ros.weights import SHIPPED_WEIGHTS, ModelInfo
+from anytime_yolo_ros.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -44,9 +45,10 @@ def labelled_job(
     model = AnytimeYolo(architecture, class_count)
     if source:
         carry_over(source, model, data.class_names)
+    epochs = counted(recipe.epochs, "epoch")
     logger.info(
-        "Training %s with %d sub-exits at %d px: %d epochs in batches of %d, %s at a rate of %g.",
-        *(architecture.name, len(architecture.heads), recipe.image_size, recipe.epochs),
+        "Training %s with %d sub-exits at %d px: %s in batches of %d, %s at a rate of %g.",
+        *(architecture.name, len(architecture.heads), recipe.image_size, epochs),
         *(recipe.batch_size, recipe.optimizer, recipe.learning_rate),
     )
     init_facts = {"name": source.name, "sha256": source.sha256} if source else None

@@ -14,6 +14,7 @@ from anytime_yolo_ros.model.network import AnytimeYolo, load_model
 from anytime_yolo_ros.training.adopting.exits import with_early_exits
 from anytime_yolo_ros.training.checkpoints.convert import CHECKPOINT_SUFFIXES, read_checkpoint
 from anytime_yolo_ros.weights import ModelInfo, Weights
+from anytime_yolo_ros.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -50,8 +51,8 @@ def carry_over(source: Source, model: AnytimeYolo, class_names: list[str]) -> fl
             _copy_head(source.model.heads[str(old)], model.heads[str(new)], rows)
     share = carried / sum(tensor.numel() for tensor in model.blocks.state_dict().values())
     logger.info(
-        "Starting from %s: %d%% of the trunk fits, and it knows %d of the %d classes by name.",
-        *(source.name, 100 * share, len(rows), len(class_names)),
+        "Starting from %s: %d%% of the trunk fits, and it knows %d of %s by name.",
+        *(source.name, 100 * share, len(rows), counted(len(class_names), "class")),
     )
     return share
 

@@ -26,6 +26,7 @@ from anytime_yolo_ros.training.progress import SCORE_NAMES, ProgressBar, score_l
 from anytime_yolo_ros.training.recipe import Recipe
 from anytime_yolo_ros.training.resume import ResumeFile, fingerprint
 from anytime_yolo_ros.weights import ModelInfo
+from anytime_yolo_ros.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -147,7 +148,7 @@ class _Leader:
             logger.info("Epoch %.1f  %s  %s", position.epoch, score_name, score_line(scores))
         self._rows.append(curves.make_row(position, scores))
         curves.write_csv(self._folder / "curves.csv", self._rows)
-        caption = f"{score_name} on {len(self._photos)} photos at {info.input_size} px"
+        caption = f"{score_name} on {counted(len(self._photos), 'photo')} at {info.input_size} px"
         curves.draw(self._folder / "curves.png", self._rows, caption)
         self._save()
         self._rested_at = started + (time.monotonic() - started) / _MAX_REPORT_SHARE

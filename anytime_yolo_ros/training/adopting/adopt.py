@@ -28,6 +28,7 @@ from anytime_yolo_ros.training.progress import SCORE_NAMES, score_table
 from anytime_yolo_ros.training.recipe import MIN_SIZE, Augmentation, Recipe
 from anytime_yolo_ros.training.train import Job, RunOptions, train
 from anytime_yolo_ros.weights import ModelInfo
+from anytime_yolo_ros.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -58,15 +59,17 @@ def fit_exits(
     source = adoption.checkpoint.model.to(hardware.device)
     with TemporaryDirectory(prefix="anytime-yolo-") as folder:
         data = _gather(adoption, Path(folder))
+        images = counted(len(data.train), "image")
         if len(data.train) < _FEW_IMAGES:
-            logger.warning("With only %d images, the early exits will be weak.", len(data.train))
+            logger.warning("With only %s, the early exits will be weak.", images)
         recipe = customise(_default_recipe(adoption.input_size, len(data.train)))
         torch.manual_seed(recipe.seed)
         model = with_early_exits(source)
+        minutes = round(60 * recipe.hours, 3)
         logger.info(
-            "Fitting %d early exits on %d images, for %d epochs%s.",
-            *(len(model.architecture.exits) - 1, len(data.train), recipe.epochs),
-            f" or {60 * recipe.hours:g} minutes" if recipe.hours < math.inf else "",
+            "Fitting %d early exits on %s, for %s%s.",
+            *(len(model.architecture.exits) - 1, images, counted(recipe.epochs, "epoch")),
+            f" or {counted(minutes, 'minute')}" if minutes < math.inf else "",
         )
         info = replace(_describe(adoption), architecture=model.architecture)
         half = adoption.checkpoint.fits_float16

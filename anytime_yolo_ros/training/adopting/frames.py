@@ -13,6 +13,7 @@ from anytime_yolo_ros.detections import DEFAULT_CONFIDENCE, Detections
 from anytime_yolo_ros.errors import AnytimeYoloError
 from anytime_yolo_ros.evaluation.quality import answer_photos
 from anytime_yolo_ros.model.network import AnytimeYolo
+from anytime_yolo_ros.wording import counted
 
 MAX_SET_ASIDE = 300
 _SET_ASIDE_SHARE = 0.1
@@ -62,8 +63,9 @@ def label_by_last_exit(model: AnytimeYolo, samples: list[Sample], input_size: in
             replace(sample, boxes=sure.boxes, class_ids=sure.class_ids, ignored=ignored)
         )
     if not any(len(sample.boxes) for sample in labelled):
+        images = counted(len(samples), "image")
         raise AnytimeYoloError(
-            f"the checkpoint finds nothing in the {len(samples)} images kept for scoring; "
+            f"the checkpoint finds nothing in the {images} kept for scoring; "
             "give --images that show its classes"
         )
     return labelled

@@ -6,6 +6,7 @@ from pathlib import Path
 from anytime_yolo_ros.data.labels import read_lines
 from anytime_yolo_ros.errors import AnytimeYoloError
 from anytime_yolo_ros.training.checkpoints.convert import Checkpoint
+from anytime_yolo_ros.wording import counted
 
 _COCO = """person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light,
 fire hydrant, stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant, bear,
@@ -20,16 +21,15 @@ _LIST_SUFFIXES = (".txt", ".names")
 
 def choose_class_names(checkpoint: Checkpoint, words: Sequence[str]) -> list[str]:
     count = checkpoint.model.class_count
+    classes = counted(count, "class")
     names = _parse(words) if words else checkpoint.class_names
     if names is None:
         raise AnytimeYoloError(
-            f"{checkpoint.path} does not name its {count} classes; add --names with the names in "
+            f"{checkpoint.path} does not name its {classes}; add --names with the names in "
             "order, or a .txt file with one on each line, or coco"
         )
     if len(names) != count:
-        raise AnytimeYoloError(
-            f"{checkpoint.path} has {count} classes, but --names gives {len(names)}"
-        )
+        raise AnytimeYoloError(f"{checkpoint.path} has {classes}, but --names gives {len(names)}")
     return names
 
 
