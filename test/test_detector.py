@@ -49,11 +49,11 @@ def gate(detector, monkeypatch):
     engine = detector._repertoire.options(FRAME.shape[:2])[0].prepared.engine
     reached, opened, run = threading.Event(), threading.Event(), engine.run
 
-    def held(piece):
+    def held(piece, confidence):
         if piece == engine.plan.pieces[-2]:
             reached.set()
             assert opened.wait(30)
-        run(piece)
+        run(piece, confidence)
 
     monkeypatch.setattr(engine, "run", held)
     yield reached, opened
@@ -264,6 +264,16 @@ def test_prepared_shapes_are_bounded(monkeypatch):
 
     assert detector.is_prepared(400, 100) and detector.is_prepared(480, 640)
     assert not detector.is_prepared(100, 400)
+
+
+def test_settling_frees_the_engine_that_ran_last():
+    detector = Detector.load(backend="torch", image_size=128, adapt_size=False, any_shape=False)
+    detector.detect(FRAME)
+    usual = weakref.ref(detector._repertoire.options(FRAME.shape[:2])[0].prepared.engine)
+    detector.settle_on([(1280, 720)])
+
+    assert usual() is None
+    assert detector.detect(FRAME, GENEROUS_MS).exit is not None
 
 
 def test_an_unmeasured_size_claims_no_quality():

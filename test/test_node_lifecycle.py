@@ -57,6 +57,15 @@ def state(peer):
     return peer.call(GetState, "detector/get_state").current_state.label
 
 
+def test_with_no_deadline_a_wide_camera_replaces_the_usual_engines(peer):
+    frame = image_message(photo(320, 180))
+    with peer.process(backend="torch") as node:
+        node.wait_until_active()
+        camera = Camera(peer).connect(frame)
+        wait_for(lambda: camera.ask(frame) and "every camera has its engines" in node.log, 60)
+        assert camera.ask(frame)["reason"] == "complete"
+
+
 def test_a_manager_drives_it_through_every_state(peer):
     frame = image_message(photo())
     with peer.process(autostart=False, weights="/nowhere.safetensors") as node:

@@ -15,9 +15,9 @@ _log = logging.getLogger(__name__)
 class EngineBuilder:
     def __init__(self, detector: Detector, cameras: int, on_failure: OnFailure) -> None:
         self.activities: list[str] = []  # What is being built, for /diagnostics.
+        self.is_settled = False  # Until the engines that no camera uses have been freed.
         self._detector = detector
         self._cameras = cameras
-        self._settled = False
         self._announced: deque[Shape] = deque(maxlen=64)
         self._latest_shapes: dict[str, Shape] = {}  # By camera.
         self._background = Background("engines", on_failure)
@@ -45,7 +45,7 @@ class EngineBuilder:
         previous, self._latest_shapes[camera] = self._latest_shapes.get(camera), shape
         if shape != previous and not self._detector.is_prepared(*shape):
             self._background.offer(camera, lambda: self._build(shape))
-        elif not self._settled:
+        elif not self.is_settled:
             self._settle_when_ready()
 
     def close(self) -> None:
@@ -55,8 +55,12 @@ class EngineBuilder:
         """Once every camera has its own engines, the 4:3 ones from the start may be dead weight."""
         shapes = list(self._latest_shapes.values())
         if len(shapes) == self._cameras and all(self._detector.is_prepared(*s) for s in shapes):
-            self._settled = True
-            self._background.offer(None, lambda: self._detector.settle_on(shapes))
+            self.is_settled = True
+            self._background.offer(None, lambda: self._settle(shapes))
+
+    def _settle(self, shapes: list[Shape]) -> None:
+        self._detector.settle_on(shapes)
+        _log.info("every camera has its engines")
 
     def _build(self, shape: Shape) -> None:
         if not self._detector.is_prepared(*shape):

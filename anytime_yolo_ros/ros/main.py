@@ -1,94 +1,35 @@
-"""The `detector_node` process. Its main thread only watches, so it can always report and exit."""
+"""`detector_node` starts here, with memory settings that a library must not force on others."""
 
-import logging
+import ctypes
 import os
-import signal
 import sys
-import threading
-import time
-from queue import Empty, SimpleQueue
 from typing import NoReturn
 
-import rclpy
-from rclpy.exceptions import ParameterException
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.signals import SignalHandlerOptions
-
-from anytime_yolo_ros.errors import AnytimeYoloError
-from anytime_yolo_ros.ros.diagnostics import Diagnostics
-from anytime_yolo_ros.ros.logs import describe_failure, log_to_ros
-from anytime_yolo_ros.ros.node import DetectorNode
-from anytime_yolo_ros.ros.threads import start_thread
-
-_WATCH_PERIOD_S = 1.0
-_GRACE_S = 0.3  # For the frame in flight, when the process is to end.
-# At Python's 5 ms, each engine call could wait that long to get the GIL back from the executor.
-_SWITCH_INTERVAL_S = 0.0001
-
-_log = logging.getLogger(__package__)  # With python -m, __name__ is outside the package.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
+_MALLOC_SETTINGS = {
+    # By default a large frame's memory goes back to the system, and the next frame faults it in.
+    _M_MMAP_THRESHOLD: 32 * 2**20,  # The most that glibc allows.
+    _M_TRIM_THRESHOLD: 128 * 2**20,
+    # A frame passes through three threads, which would each keep room for it.
+    _M_ARENA_MAX: 1,
+}
 
 
 def main() -> NoReturn:
-    # What ends the process: a failure, or None for a signal. Only SimpleQueue is signal-safe.
-    endings: SimpleQueue[BaseException | None] = SimpleQueue()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: endings.put(None))
-    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    _tune_memory()
+    # Only now, because importing NumPy starts threads, and each would get an arena.
+    from anytime_yolo_ros.ros.process import run
+
+    run()
+
+
+def _tune_memory() -> None:
+    for setting, value in _MALLOC_SETTINGS.items():
+        ctypes.CDLL(None).mallopt(setting, value)
     # OpenVINO imports its model converter if it can. That is 9 MB which the node never uses.
     sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
-    try:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-        node = DetectorNode(endings.put)
-    except (RuntimeError, ParameterException) as error:  # Bad --ros-args or parameter file.
-        sys.exit(f"detector_node: {error}")
-    log_to_ros(node.get_logger())
-    diagnostics = Diagnostics(node)
-    executor, stopping = SingleThreadedExecutor(), threading.Event()
-    spinner = start_thread("executor", lambda: _spin(node, executor, stopping), endings.put)
-
-    failure = _watch(node, diagnostics, endings)
-    if failure:
-        if failure is not node.failure:  # A transition has logged its own.
-            _log.error(describe_failure(failure))
-        diagnostics.publish_failure(failure)
-    executor.create_task(stopping.set)
-    spinner.join(_GRACE_S)
-    node.destroy_node()
-    rclpy.shutdown()
-    # Python's own exit is slow, and would wait for a build or a chunk, or crash beneath it.
-    sys.stdout.flush()
-    os._exit(1 if failure else 0)
-
-
-def _spin(node: DetectorNode, executor: SingleThreadedExecutor, stopping: threading.Event) -> None:
-    node.start()
-    executor.add_node(node)
-    while not stopping.is_set():
-        executor.spin_once()
-    node.unload()
-
-
-def _watch(
-    node: DetectorNode, diagnostics: Diagnostics, endings: SimpleQueue[BaseException | None]
-) -> BaseException | None:
-    while True:
-        try:
-            return endings.get(timeout=_WATCH_PERIOD_S)
-        except Empty:
-            if hang := _find_hang(node):
-                return hang
-        diagnostics.publish()
-
-
-def _find_hang(node: DetectorNode) -> AnytimeYoloError | None:
-    model, pipeline = node.model, node.pipeline
-    if model and pipeline:
-        busy_s = max(time.perf_counter() - pipeline.worker.busy_since, model.detector.stuck_s)
-        if busy_s > model.values["hang_timeout_s"]:
-            return AnytimeYoloError(
-                f"the worker has hung: {busy_s:.1f} s on one frame is past hang_timeout_s"
-            )
-    return None
+    # About one engine's kernels. By default, those of freed engines stay and pin 45 MB of pages.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
 
 
 if __name__ == "__main__":

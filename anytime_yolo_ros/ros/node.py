@@ -107,7 +107,7 @@ class DetectorNode(LifecycleNode):
                 self.pipeline.queue.wait_while_in_flight(frames[0], timeout_s=0.002)
             response.success, response.message = True, f"reached {', '.join(map(str, frames))}"
         else:
-            last_answer = self.pipeline.worker.last_answer or "none yet"
+            last_answer = self.pipeline.worker.last_answer
             response.message = f"no frame is in flight; last answer: {last_answer}"
         return response
 

@@ -4,7 +4,6 @@ import math
 import time
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from anytime_yolo_ros import AnytimeYoloError, Result
 from anytime_yolo_ros.images import Image
@@ -20,14 +19,6 @@ from anytime_yolo_ros.ros.timing import STAMP_PROBLEMS, Reserve
 _AMPLE_MS = 3_600_000.0
 
 
-class Answer(NamedTuple):
-    frame: Frame
-    result: Result
-
-    def __str__(self) -> str:
-        return f"{self.frame}, exit {self.result.exit or 'none'} ({self.result.reason})"
-
-
 class Worker:
     def __init__(
         self,
@@ -37,7 +28,7 @@ class Worker:
         on_failure: OnFailure,
     ) -> None:
         self.busy_since = math.inf  # In time.perf_counter(), for the watchdog.
-        self.last_answer: Answer | None = None
+        self.last_answer = "none yet"
         self._model = model
         self._queue = queue
         self._inputs = inputs
@@ -55,6 +46,7 @@ class Worker:
             self.busy_since = time.perf_counter()
             self._process(frame)
             self.busy_since = math.inf
+            del frame  # The next one can then take its memory.
 
     def _process(self, frame: Frame) -> None:
         health = self._inputs[frame.camera].health
@@ -65,7 +57,8 @@ class Worker:
             health.warn(f"skipped a frame: {error}")
             return
         result = self._answer(frame, image)
-        self.last_answer = Answer(frame, result)  # Before anybody can have seen it and ask.
+        # Before anybody can have seen it and ask.
+        self.last_answer = f"{frame}, exit {result.exit or 'none'} ({result.reason})"
         result = self._publish(frame, result)
         # The answer is out, so the rest is off the deadline's path.
         if self._wants_partials(frame):
@@ -79,12 +72,13 @@ class Worker:
         """A new shape's engine is built first if no deadline would suffer, else on the side."""
         engines, shape = self._model.engines, (image.shape[0], image.shape[1])
         deadlines = [frame.deadline_ms, *(camera.deadline_ms for camera in self._inputs.values())]
-        if min(deadlines) < math.inf:
-            engines.build_soon(frame.camera, shape)
-        elif engines.is_new(shape):
+        has_deadline = min(deadlines) < math.inf
+        if not has_deadline and engines.is_new(shape):
             self.busy_since = math.inf  # A build may take minutes, and is no hang.
             with engines.announcing(shape):
                 return self._detect(frame, image, None)
+        if has_deadline or not engines.is_settled:
+            engines.build_soon(frame.camera, shape)
         return self._detect(frame, image, min(frame.deadline_ms - self._publishing.ms, _AMPLE_MS))
 
     def _detect(self, frame: Frame, image: Image, deadline_ms: float | None) -> Result:

@@ -26,6 +26,7 @@ from anytime_yolo_ros.runtime.sizes import PlanRequest, pinned_plans
 from anytime_yolo_ros.runtime.startup import sample_frame, start_up
 from anytime_yolo_ros.runtime.stop import StopToken
 from anytime_yolo_ros.weights import Weights
+from anytime_yolo_ros.wording import counted
 
 DEFAULT_MIN_QUALITY = 0.3
 _WARM_UP_FRAMES = 5
@@ -148,6 +149,7 @@ class Detector:
             raise AnytimeYoloError("settle_on needs at least one (height, width)")
         for height, width in shapes:
             check_shape(height, width)
+        self._runner.forget_passes()
         self._repertoire.settle_on(shapes)
 
     def detect_all_exits(self, image: Image) -> list[Result]:
@@ -171,7 +173,7 @@ class Detector:
         return (
             f"{self.weights.path.name} (sha256 {self.weights.sha256[:12]}) on {self.backend}, "
             f"{self.mode} mode, sizes {' '.join(map(str, self.plans))}, "
-            f"{len(plan.chunks)} chunks, exits {' '.join(map(exit_name, plan.exits))}, "
+            f"{counted(len(plan.chunks), 'chunk')}, exits {' '.join(map(exit_name, plan.exits))}, "
             f"quality by {self.weights.info.quality_source}"
         )
 

@@ -74,6 +74,13 @@ class Runner:
             run.join()
             return self._result(frame, option, run, run.answered)
 
+    def forget_passes(self) -> None:
+        """Let go of the engine that ran last, so that a later frame need not free it."""
+        with self._repertoire.turns.turn():
+            self._learn_from_ended_passes()
+            if not self._unlearned:  # Or else hard mode's abandoned chunk is still running.
+                self._warm = self._repertoire.turns.latest_pass = None
+
     def _options(self, frame: Frame) -> list[Option]:
         return self._repertoire.options(frame.image.shape[:2])
 

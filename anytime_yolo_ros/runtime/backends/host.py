@@ -65,7 +65,7 @@ class _HostPass(Pass):
     ) -> None:
         super().__init__(engine.plan, schedule)
         self._engine = engine
-        self._input = image, letterbox
+        self._input: tuple[Image, Letterbox] | None = image, letterbox
         self._answered = -1
         self._ended = False
         self._failure: BaseException | None = None
@@ -99,8 +99,9 @@ class _HostPass(Pass):
         plan, done = self.plan, 0
         now = time.perf_counter()
         while done < self.chunk_limit and now <= self.schedule.latest_starts[done]:
-            if done == 0:
+            if self._input:
                 self._engine.load(*self._input)
+                self._input = None  # A pass is kept until the next, and a frame may be large.
             now = self._run_timed(plan.pieces[done], now)
             if plan.chunks[done].exit and not plan.finishers[done]:
                 self._answered = done
@@ -128,7 +129,7 @@ class _HostPass(Pass):
         while not condition() and (remaining := until - time.perf_counter()) > 0:
             self._wake.wait(None if math.isinf(remaining) else min(remaining, 3600))
             self._wake.clear()
-        self._awaited = None  # It refers to this pass, and such a cycle would keep the image.
+        self._awaited = None  # It refers to this pass, and such a cycle would keep the engine.
         if self._failure:
             failure, self._failure = self._failure, None
             raise failure
