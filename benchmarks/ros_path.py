@@ -1,6 +1,7 @@
 """The whole ROS path, from publishing a frame to hearing its boxes; and start-up time and memory.
 
-    scripts/run python benchmarks/ros_path.py [--weights ADOPTED.safetensors --image-size 640
+    scripts/run python benchmarks/ros_path.py [--frame 1920x1080]
+        [--weights ADOPTED.safetensors --image-size 640
         --checkpoint CHECKPOINT.pt --peer-python "$(scripts/setup-peers)"]
 
 The nodes run in processes of their own and take turns. The peer needs this Python's version.
@@ -31,10 +32,10 @@ from node_support import THIS_MACHINE_ONLY, TIMEOUT_S, Peer, image_message, phot
 class Rival:
     """A node, and cameras that all publish at the same moment."""
 
-    def __init__(self, stack, program=(), cameras=("",), environment=(), **parameters):
+    def __init__(self, stack, size, program=(), cameras=("",), environment=(), **parameters):
         self.seconds = []
         self._heard = queue.SimpleQueue()
-        self._frame = image_message(photo(640, 480)[..., ::-1].copy(), "bgr8")
+        self._frame = image_message(photo(*size)[..., ::-1].copy(), "bgr8")
         profile = profile_variables({**os.environ, **THIS_MACHINE_ONLY})
         peer = stack.enter_context(Peer({**profile, **dict(environment)}))
         if cameras != ("",):
@@ -52,6 +53,9 @@ class Rival:
         while self.round_trip(patience_s=0.1 * len(cameras)) is None:
             assert self._process.poll() is None
         self.start_up_s = time.perf_counter() - began
+        while not program and "every camera has its engines" not in self._process.log:
+            time.sleep(0.1)
+            assert self.round_trip() is not None
 
     def _hear(self, message):
         self._heard.put((stamp_of(message), time.perf_counter()))
@@ -92,13 +96,15 @@ def main():
     for option in ("--weights", "--image-size", "--checkpoint", "--peer-python"):
         parser.add_argument(option)
     parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--frame", default="640x480", help="the camera's width and height")
     arguments = parser.parse_args()
+    size = tuple(map(int, arguments.frame.split("x")))
     given = {"weights": arguments.weights, "image_size": arguments.image_size}
     parameters = {name: value for name, value in given.items() if value}
     with ExitStack() as stack:
         cache = {"XDG_CACHE_HOME": stack.enter_context(tempfile.TemporaryDirectory())}
         rivals = {
-            name: Rival(stack, cameras=cameras, environment=cache, **parameters)
+            name: Rival(stack, size, cameras=cameras, environment=cache, **parameters)
             for name, cameras in {
                 "empty cache": ("",),
                 "warm cache": ("",),
@@ -107,7 +113,7 @@ def main():
         }
         if arguments.checkpoint:
             program = peer_program(arguments.peer_python, arguments.checkpoint)
-            rivals["Ultralytics node"] = Rival(stack, program)
+            rivals["Ultralytics node"] = Rival(stack, size, program)
         for _ in range(arguments.rounds):
             for rival in rivals.values():
                 for _ in range(10):

@@ -191,12 +191,15 @@ def test_compiling_happens_in_another_process(small_engine, monkeypatch, tmp_pat
     assert backend.compile(plan, shape).time_pieces()
 
 
-def test_compiling_happens_here_if_the_child_fails(small_engine, monkeypatch):
+def test_compiling_happens_here_if_the_child_fails(small_engine, monkeypatch, caplog):
     backend, plan, shape, key = small_engine
-    monkeypatch.setattr(openvino_cpu, "run_module", lambda *_, stdin: None)
+    monkeypatch.setattr(
+        openvino_cpu, "run_module", lambda *_, stdin: SimpleNamespace(returncode=-9)
+    )
 
     assert backend.compile(plan, shape).time_pieces()
     assert backend._cache.has("openvino", key)
+    assert "status -9" in caplog.text
 
 
 def test_an_engine_that_openvino_refuses_is_rebuilt(small_engine, caplog):

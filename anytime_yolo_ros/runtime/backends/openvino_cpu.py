@@ -1,5 +1,6 @@
 """OpenVINO on the CPU. A plan's pieces share their border tensors, so a border copies nothing."""
 
+import logging
 import pickle
 from collections.abc import Callable
 from functools import partial
@@ -23,6 +24,8 @@ from anytime_yolo_ros.runtime.graphs import find_borders
 from anytime_yolo_ros.runtime.offline_openvino import ov
 from anytime_yolo_ros.runtime.profiling import in_one_piece
 from anytime_yolo_ros.runtime.repertoire import USUAL_FRAME
+
+_log = logging.getLogger(__name__)
 
 
 class Blueprint:
@@ -55,10 +58,14 @@ class OpenVinoBackend(HostBackend):
 
         Whatever the child fails to do is done here, which also raises the error if there is one.
         """
+        status = 0
         if self._cache.writable and not self._is_cached(plan, shape):
             job = pickle.dumps((self._options, plan, shape))
-            run_module(f"{__package__}.openvino_child", stdin=job)
-        return self.compile_here(plan, shape)
+            status = run_module(f"{__package__}.openvino_child", stdin=job).returncode
+        engine = self.compile_here(plan, shape)
+        if status:
+            _log.warning("compiled in this process, because a child ended with status %d", status)
+        return engine
 
     def compile_here(self, plan: Plan, shape: Shape) -> "OpenVinoEngine":
         build = self._races.winner(plan.input_size, self._trial_engine)
