@@ -1,6 +1,11 @@
 """Calibration, and INT8 graphs against the float32 graphs that they come from."""
 
+import os
+import platform
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,6 +100,18 @@ def test_each_family_runs_in_int8_with_a_border_after_every_block(family, scored
 
     for in_float, in_int8 in zip(*maps, strict=True):
         assert np.abs(in_int8 - in_float).mean() < 0.25 * in_float.std(axis=(0, 1)).mean()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="INT8 is used only on x86-64")
+def test_int8_matches_torch_without_vnni_too():
+    """There, sums of bright pixels overflow unless the first kernel is kept small."""
+    file = Path(__file__).with_name("test_backends.py")
+    test = f"{file}::test_every_exit_on_openvino_matches_torch[build1-hard]"
+    held = {**os.environ, "OV_CPU_MAX_ISA": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", test]
+    done = subprocess.run(command, env=held, capture_output=True, text=True)
+
+    assert "1 passed" in done.stdout, done.stdout
 
 
 def test_ranges_of_another_network_are_called_damaged(tmp_path):

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from anytime_yolo_ros.files import write_atomically
 
 _log = logging.getLogger(__name__)
-_LAYOUT_VERSION = 5  # Raise it when the same key would now give different content.
+_LAYOUT_VERSION = 6  # Raise it when the same key would now give different content.
 _CHECKSUM_BYTES = 4
 _FOLDER_DIGITS = 16
 MAX_BYTES = 2 * 10**9  # For all weights files together.

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from anytime_yolo_ros.architecture import IMAGE, feature_name
+from anytime_yolo_ros.images import PAD_VALUE
 from anytime_yolo_ros.weights import ActivationRanges
 
 # Bytes run from 0 to 255 and zero lies at this one, because SiLU is barely ever negative.
@@ -21,6 +22,7 @@ ZERO = 32
 _KERNEL_LEVELS = 127
 # Without VNNI, two products are added in 16 bits. White pixels would overflow that with more.
 _IMAGE_KERNEL_LEVELS = 64
+_GREY = np.float32(PAD_VALUE / 255)
 UNIT = np.float32(0.5)  # Any but 1, which OpenVINO optimises away along with its use of INT8.
 _KEEPS_CHANNELS = ("MaxPool", "AveragePool", "Resize")
 _MOVES_VALUES = ("Concat", "Slice", "Split", *_KEEPS_CHANNELS)
@@ -92,9 +94,9 @@ class _Rewriter:
         if node.op_type == "Constant":
             self._constants[output] = numpy_helper.to_array(node.attribute[0].t)
         elif node.op_type == "Conv" and node.input[0] in self._steps:
-            self._round_kernel(node, self._kernel_with_steps(node), _KERNEL_LEVELS)
+            self._set_kernel(node, *_whole_kernel(self._kernel_with_steps(node), _KERNEL_LEVELS))
         elif node.op_type == "Conv" and node.input[0] == feature_name(IMAGE):
-            self._round_kernel(node, self._constants[node.input[1]], _IMAGE_KERNEL_LEVELS)
+            self._round_image_kernel(node)
         elif node.op_type in _MOVES_VALUES and self._wanted.intersection(node.output):
             self._steps.update(zip(node.output, self._moved_steps(node), strict=True))
             if is_average:
@@ -131,8 +133,15 @@ class _Rewriter:
         steps = steps.repeat(len(kernel) // len(steps), axis=0)
         return np.asarray(kernel / UNIT * steps[..., None, None])
 
-    def _round_kernel(self, node: onnx.NodeProto, kernel: NDArray[np.float32], levels: int) -> None:
-        whole, units = _whole_kernel(kernel, levels)
+    def _round_image_kernel(self, node: onnx.NodeProto) -> None:
+        """The bias makes up for what rounding changes in the answer to a grey image."""
+        kernel = self._constants[node.input[1]]
+        whole, units = _whole_kernel(kernel, _IMAGE_KERNEL_LEVELS)
+        self._set_kernel(node, whole, units)
+        lost = (kernel - whole * units[:, None, None, None]).sum(axis=(1, 2, 3)) * _GREY
+        node.input[2] = self._add("Add", f"{node.output[0]}.bias", node.input[2], lost)
+
+    def _set_kernel(self, node: onnx.NodeProto, whole: NDArray[Any], units: NDArray[Any]) -> None:
         name, zeros = f"{node.output[0]}.kernel", np.zeros(len(units), np.int8)
         node.input[1] = self._add("DequantizeLinear", name, whole, units, zeros, axis=0)
 
