@@ -26,7 +26,15 @@ from anytime_yolo_ros.ros.shared_memory import profile_variables
 from anytime_yolo_ros.tables import format_table
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
-from node_support import THIS_MACHINE_ONLY, TIMEOUT_S, Peer, image_message, photo, stamp_of
+from node_support import (
+    THIS_MACHINE_ONLY,
+    TIMEOUT_S,
+    Peer,
+    image_message,
+    photo,
+    stamp_of,
+    wait_for,
+)
 
 
 class Rival:
@@ -53,9 +61,9 @@ class Rival:
         while self.round_trip(patience_s=0.1 * len(cameras)) is None:
             assert self._process.poll() is None
         self.start_up_s = time.perf_counter() - began
-        while not program and "every camera has its engines" not in self._process.log:
-            time.sleep(0.1)
-            assert self.round_trip() is not None
+        if not program:
+            ready = "every camera has its engines"
+            wait_for(lambda: self.round_trip() and ready in self._process.log, 120, 0.1)
 
     def _hear(self, message):
         self._heard.put((stamp_of(message), time.perf_counter()))

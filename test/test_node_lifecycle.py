@@ -64,6 +64,8 @@ def test_with_no_deadline_a_wide_camera_replaces_the_usual_engines(peer):
         camera = Camera(peer).connect(frame)
         wait_for(lambda: camera.ask(frame) and "every camera has its engines" in node.log, 60)
         assert camera.ask(frame)["reason"] == "complete"
+        assert camera.ask(image_message(photo(320, 240)))["reason"] == "complete"
+        node.wait_for_log("building the engine for frames of 320×240")
 
 
 def test_a_manager_drives_it_through_every_state(peer):

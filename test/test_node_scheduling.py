@@ -176,6 +176,19 @@ def test_the_usual_engines_go_once_no_camera_needs_them(other, keeps_usual):
     assert detector.detect(sample_frame(), deadline_ms=60_000).exit is not None
 
 
+def test_with_no_deadline_nothing_is_built_while_the_usual_engines_must_stay():
+    detector = Detector.load(backend="torch", image_size=256, any_shape=False)
+    failures, wide, done = [], (1080, 1920), threading.Event()
+    builder = EngineBuilder(detector, 2, failures.append)
+    builder.note("a", wide)
+    builder.note("b", (240, 320))
+    builder._background.offer("last", done.set)
+    assert done.wait(60)
+    builder.close()
+
+    assert detector.is_prepared(480, 640) and not detector.is_prepared(*wide) and not failures
+
+
 def test_the_reserve_follows_the_cost_and_ignores_one_stall():
     reserve = Reserve()
     for ms in [2.0] * 20 + [500.0]:

@@ -15,11 +15,13 @@ _log = logging.getLogger(__name__)
 class EngineBuilder:
     def __init__(self, detector: Detector, cameras: int, on_failure: OnFailure) -> None:
         self.activities: list[str] = []  # What is being built, for /diagnostics.
-        self.is_settled = False  # Until the engines that no camera uses have been freed.
         self._detector = detector
         self._cameras = cameras
+        self._settled = False
         self._announced: deque[Shape] = deque(maxlen=64)
-        self._latest_shapes: dict[str, Shape] = {}  # By camera.
+        # By camera: of its latest frame, and of its latest frame with a deadline.
+        self._shapes: dict[str, Shape] = {}
+        self._deadline_shapes: dict[str, Shape] = {}
         self._background = Background("engines", on_failure)
 
     def is_new(self, shape: Shape) -> bool:
@@ -27,7 +29,8 @@ class EngineBuilder:
 
     @contextmanager
     def announcing(self, shape: Shape) -> Iterator[None]:
-        activity = f"building the engine for frames of {shape[1]}×{shape[0]}"
+        what = "further engines" if shape in self._announced else "the engine"
+        activity = f"building {what} for frames of {shape[1]}×{shape[0]}"
         _log.info(activity)
         self._announced.append(shape)
         self.activities.append(activity)
@@ -42,23 +45,27 @@ class EngineBuilder:
         Only when the camera's shape changes: cameras with more shapes than the detector keeps
         would otherwise evict and rebuild each other's engines for ever.
         """
-        previous, self._latest_shapes[camera] = self._latest_shapes.get(camera), shape
+        previous, self._deadline_shapes[camera] = self._deadline_shapes.get(camera), shape
         if shape != previous and not self._detector.is_prepared(*shape):
             self._background.offer(camera, lambda: self._build(shape))
-        elif not self.is_settled:
-            self._settle_when_ready()
+        elif not self._settled and self._detector.is_prepared(*shape):
+            self.note(camera, shape)
+
+    def note(self, camera: str, shape: Shape) -> None:
+        """This camera has the engines that it needs. Once all do, the 4:3 ones may be unused."""
+        self._shapes[camera] = shape
+        if not self._settled and len(self._shapes) == self._cameras:
+            self._settled = True
+            shapes = list(self._shapes.values())
+            self._background.offer(None, lambda: self._settle(shapes))
 
     def close(self) -> None:
         self._background.close()
 
-    def _settle_when_ready(self) -> None:
-        """Once every camera has its own engines, the 4:3 ones from the start may be dead weight."""
-        shapes = list(self._latest_shapes.values())
-        if len(shapes) == self._cameras and all(self._detector.is_prepared(*s) for s in shapes):
-            self.is_settled = True
-            self._background.offer(None, lambda: self._settle(shapes))
-
     def _settle(self, shapes: list[Shape]) -> None:
+        """One shape must have every size, for a deadline to come. Best if one has them already."""
+        shapes.sort(key=lambda shape: not self._detector.is_prepared(*shape))
+        self._build(shapes[0])
         self._detector.settle_on(shapes)
         _log.info("every camera has its engines")
 

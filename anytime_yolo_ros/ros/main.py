@@ -24,8 +24,9 @@ def main() -> NoReturn:
 
 
 def _tune_memory() -> None:
-    for setting, value in _MALLOC_SETTINGS.items():
-        ctypes.CDLL(None).mallopt(setting, value)
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for setting, value in _MALLOC_SETTINGS.items():
+            mallopt(setting, value)
     # OpenVINO imports its model converter if it can. That is 9 MB which the node never uses.
     sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
     # About one engine's kernels. By default, those of freed engines stay and pin 45 MB of pages.

@@ -72,13 +72,14 @@ class Worker:
         """A new shape's engine is built first if no deadline would suffer, else on the side."""
         engines, shape = self._model.engines, (image.shape[0], image.shape[1])
         deadlines = [frame.deadline_ms, *(camera.deadline_ms for camera in self._inputs.values())]
-        has_deadline = min(deadlines) < math.inf
-        if not has_deadline and engines.is_new(shape):
+        if min(deadlines) < math.inf:
+            engines.build_soon(frame.camera, shape)
+        elif engines.is_new(shape):
             self.busy_since = math.inf  # A build may take minutes, and is no hang.
             with engines.announcing(shape):
                 return self._detect(frame, image, None)
-        if has_deadline or not engines.is_settled:
-            engines.build_soon(frame.camera, shape)
+        else:
+            engines.note(frame.camera, shape)
         return self._detect(frame, image, min(frame.deadline_ms - self._publishing.ms, _AMPLE_MS))
 
     def _detect(self, frame: Frame, image: Image, deadline_ms: float | None) -> Result:
