@@ -8,9 +8,14 @@ import pytest
 
 from anytime_yolo_ros.data.dataset import Sample
 from anytime_yolo_ros.errors import AnytimeYoloError
-from anytime_yolo_ros.evaluation.classes import relabel
+from anytime_yolo_ros.evaluation.classes import relabel, relabel_for_each
 from anytime_yolo_ros.evaluation.coco import check_answer_count, spread_evenly
-from anytime_yolo_ros.evaluation.curve import cascade, measure_curve, parse_weighting
+from anytime_yolo_ros.evaluation.curve import (
+    cascade,
+    default_horizon,
+    measure_curve,
+    parse_weighting,
+)
 from anytime_yolo_ros.evaluation.plots import plot_curves
 from anytime_yolo_ros.tables import format_table
 
@@ -44,6 +49,11 @@ def test_a_wrong_weighting_is_refused(text):
 def test_a_weighting_that_misses_the_curve_is_refused():
     with pytest.raises(AnytimeYoloError, match="zero all the way"):
         measure_curve(CURVE, 10, 0.6, parse_weighting("20:1"))
+
+
+@pytest.mark.parametrize(("weighting", "ms"), [("0:1", 4), ("1:1,3:0", 4), ("5:3,20:0", 20)])
+def test_the_horizon_takes_in_a_weighting_that_ends(weighting, ms):
+    assert default_horizon([[(1, 0.1), (4, 0.2)], [(2, 0.1)], []], parse_weighting(weighting)) == ms
 
 
 def test_a_cascade_adds_the_times_and_keeps_the_best_answer():
@@ -83,3 +93,17 @@ def test_photos_are_chosen_from_the_whole_list_and_too_many_are_refused():
     assert spread_evenly(range(3), 4) == [0, 1, 2]
     with pytest.raises(AnytimeYoloError, match="at most 2,392 photos"):
         check_answer_count(5000, 209)
+
+
+def test_models_are_compared_on_the_classes_that_they_share():
+    samples, data_names = [labelled(0, 1, 2)], ["car", "dog", "person"]
+    models = [["person", "dog", "car"], ["Car", "person"]]
+
+    def class_ids(*only):
+        by_model = relabel_for_each(samples, data_names, models, only)
+        return [sample.class_ids.tolist() for [sample] in by_model]
+
+    assert class_ids() == [[2, 0], [0, 1]]
+    assert class_ids("person") == [[0], [1]]
+    with pytest.raises(AnytimeYoloError, match="is in every model"):
+        relabel_for_each(samples, data_names, [["car"], ["dog"]])

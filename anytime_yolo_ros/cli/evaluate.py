@@ -13,9 +13,15 @@ from anytime_yolo_ros.cli.evaluate_output import format_report
 from anytime_yolo_ros.cli.options import add_model_arguments, load_detector
 from anytime_yolo_ros.data.formats import load_samples
 from anytime_yolo_ros.errors import AnytimeYoloError
-from anytime_yolo_ros.evaluation.classes import relabel
+from anytime_yolo_ros.evaluation.classes import relabel_for_each
 from anytime_yolo_ros.evaluation.coco import spread_evenly
-from anytime_yolo_ros.evaluation.curve import Steps, cascade, measure_curve, parse_weighting
+from anytime_yolo_ros.evaluation.curve import (
+    Steps,
+    cascade,
+    default_horizon,
+    measure_curve,
+    parse_weighting,
+)
 from anytime_yolo_ros.evaluation.plots import check_plot_path, plot_curves
 from anytime_yolo_ros.evaluation.report import Evaluation, evaluate
 from anytime_yolo_ros.weights import Weights
@@ -37,7 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MS:W,...",
         help="how much each time counts in Q: from MS on, W (default: all alike)",
     )
-    add("--horizon-ms", type=float, metavar="MS", help="where Q ends (default: the longest curve)")
+    add(
+        "--horizon-ms",
+        type=float,
+        metavar="MS",
+        help="where Q ends (default: with the curves and the weighting)",
+    )
     add(
         "--reference-ap50",
         type=float,
@@ -69,7 +80,8 @@ def run(arguments: argparse.Namespace) -> None:
     models = [Weights.open(path) for path in arguments.weights or [None]]
     names, samples = load_samples(arguments.data)
     samples = spread_evenly(samples, arguments.limit or len(samples))
-    labels = [relabel(samples, names, one.info.class_names, arguments.classes) for one in models]
+    class_names = [one.info.class_names for one in models]
+    labels = relabel_for_each(samples, names, class_names, arguments.classes)
 
     evaluations = []
     for model, relabelled in zip(models, labels, strict=True):
@@ -110,7 +122,7 @@ def _compare(
     finals = [(one.plain_ms, one.curve[-1][1]) for one in evaluations]
     chain = cascade(finals) if arguments.cascade else []
     curves = [*(one.curve for one in evaluations), chain]
-    horizon_ms = arguments.horizon_ms or max(ms for curve in curves for ms, _ in curve)
+    horizon_ms = arguments.horizon_ms or default_horizon(curves, weighting)
     best = max(ap50 for _, ap50 in finals)
     reference = best if arguments.reference_ap50 is None else arguments.reference_ap50
 

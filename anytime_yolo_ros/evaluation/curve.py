@@ -31,13 +31,21 @@ def measure_curve(
     ]
     total = sum(weight for _, weight in spans)
     if not total > 0:
-        raise AnytimeYoloError(f"the weighting is zero all the way from 0 to {horizon_ms:.3g} ms")
+        raise AnytimeYoloError(
+            f"the weighting is zero all the way from 0 to {horizon_ms:.3g} ms; raise --horizon-ms"
+        )
     times = [0.0, *(time for time, _ in curve)]
     return CurveMetrics(
         q=sum(held * weight for held, weight in spans) / total,
         q_se=sum((reference - held) ** 2 * weight for held, weight in spans) / total,
         largest_gap_ms=max(end - start for start, end in pairwise(times)),
     )
+
+
+def default_horizon(curves: Iterable[Steps], weighting: Steps) -> float:
+    """The end of the longest curve, or of a weighting that ends later."""
+    last_ms, last_weight = weighting[-1]
+    return max(0.0 if last_weight else last_ms, *(ms for curve in curves for ms, _ in curve))
 
 
 def cascade(models: Iterable[tuple[float, float]]) -> Steps:
