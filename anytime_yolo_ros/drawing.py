@@ -81,15 +81,28 @@ def _draw(
     class_ids = result.class_ids[order].tolist()
     for box, class_id in zip(corners, class_ids, strict=True):
         _draw_outline(canvas, box, _class_colour(class_id), max(2, text_height // 10))
-    for box, class_id, score in zip(corners, class_ids, result.scores[order], strict=True):
+    taken = np.zeros(canvas.shape[:2], bool)
+    labels = zip(corners, class_ids, result.scores[order], strict=True)
+    for box, class_id, score in reversed(list(labels)):
         colour = _class_colour(class_id)
         name = _tag(class_names[class_id], text_height, _INK, colour)
-        percent = _tag(f"{score:.0%}", text_height, _INK, colour)
-        left = max(0, min(box[0], canvas.shape[1] - name.shape[1] - percent.shape[1]))
-        top = max(0, box[1] - text_height)
-        _paste(canvas, name, left, top)
-        _paste(canvas, percent, left + name.shape[1], top)
+        _draw_label(canvas, taken, box, name, _tag(f"{score:.0%}", text_height, _INK, colour))
     _draw_status(canvas, result, deadline_ms, text_height)
+
+
+def _draw_label(
+    canvas: Image, taken: NDArray[np.bool_], box: list[int], name: Image, percent: Image
+) -> None:
+    """Above the box or, if a surer label is in the way, a line or two lower or not at all."""
+    height, width = len(name), name.shape[1] + percent.shape[1]
+    left, above = max(0, min(box[0], canvas.shape[1] - width)), max(0, box[1] - height)
+    for top in range(above, above + 3 * height, height):
+        place = taken[top : top + height, left : left + width]
+        if not place.any():
+            place[:] = True
+            _paste(canvas, name, left, top)
+            _paste(canvas, percent, left + name.shape[1], top)
+            return
 
 
 def _draw_outline(canvas: Image, box: list[int], colour: Colour, thickness: int) -> None:

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- fastdds_shm.xml for this package's own nodes. A segment is resident from the start and holds
-     only what its process sends, so 26 MB, which is one annotated 4K frame, is enough. -->
+     only what its process sends, so 27 MB, which is one annotated 4K frame, is enough. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- Fast DDS's own shared-memory segment holds 512 kB, less than one camera frame, so best-effort
-     frames are lost. This one holds 64 MB. The camera's process needs it too: see docs/install.md. -->
+     frames are lost. This one holds 67 MB. The camera's process needs it too: see docs/install.md. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

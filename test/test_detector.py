@@ -270,6 +270,8 @@ def test_settling_frees_the_engine_that_ran_last():
     detector = Detector.load(backend="torch", image_size=128, adapt_size=False, any_shape=False)
     detector.detect(FRAME)
     usual = weakref.ref(detector._repertoire.options(FRAME.shape[:2])[0].prepared.engine)
+    with pytest.raises(AnytimeYoloError, match="a list of"):
+        detector.settle_on((1280, 720))
     detector.settle_on([(1280, 720)])
 
     assert usual() is None

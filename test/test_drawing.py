@@ -38,6 +38,16 @@ def test_the_bar_shows_the_share_of_the_budget(deadline_ms, share):
     assert (bar == bar[0]).all(axis=1).mean() == pytest.approx(share, abs=0.01)
 
 
+def test_a_label_moves_down_from_under_a_surer_one():
+    box, names = (100, 80, 300, 200), ["a", "a much longer name"]
+    both = answer([box, box])
+    both.scores[1] = 0.3
+    alone, drawn = (annotate(black(), one, names) for one in (answer([box]), both))
+
+    np.testing.assert_array_equal(drawn[:80], alone[:80])
+    assert drawn[85:95, 110:150].any() and not alone[85:95, 110:150].any()
+
+
 def test_an_infinite_deadline_is_no_deadline():
     without = annotate(black(), answer(), NAMES)
     assert np.array_equal(annotate(black(), answer(), NAMES, math.inf), without)

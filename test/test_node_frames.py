@@ -221,6 +221,12 @@ def test_a_fixed_parameter_can_be_set_to_what_it_is(peer, camera, frame):
     assert not camera.boxes(frame)
 
 
+def test_no_deadline_may_come_as_the_text_that_param_load_sends(peer, camera, frame):
+    assert peer.set_parameters(deadline_ms=0).successful
+    assert peer.set_parameters(deadline_ms="inf").successful
+    assert camera.ask(frame)["deadline_ms"] == "inf"
+
+
 def test_parameters_describe_themselves(peer, node):
     names = [parameter.name for parameter in PARAMETERS]
     reply = peer.call(DescribeParameters, "detector/describe_parameters", names=names)

@@ -20,7 +20,7 @@ from anytime_yolo_ros.training import train as run
 from anytime_yolo_ros.training.hardware import training_hardware
 from anytime_yolo_ros.training.objective import labelled_objective
 from anytime_yolo_ros.training.train import RunOptions, train
-from anytime_yolo_ros.weights import SHIPPED_WEIGHTS, Weights
+from anytime_yolo_ros.weights import SHIPPED_WEIGHTS, Quality, Weights
 
 
 @pytest.fixture
@@ -116,6 +116,16 @@ def test_validation_photos_with_no_boxes_are_refused_before_any_step(export, opt
     with pytest.raises(AnytimeYoloError, match="validation photos have too few boxes"):
         train(make_job(replace(data, val=blank), objective=recording(steps)), options, CPU)
     assert steps == []
+
+
+@pytest.mark.parametrize(("early_ap50", "is_usable"), [(0.1, False), (0.2, True)])
+def test_early_exits_must_reach_the_default_floor(early_ap50, is_usable):
+    info = Weights.open().info
+    first, *_, last = info.architecture.exits
+    scores = {first: early_ap50, last[1:]: 0.4, last: 0.5}
+    scores = {exit: Quality(ap50, 0, 0) for exit, ap50 in scores.items()}
+
+    assert run._has_usable_early_exit(replace(info, quality={info.input_size: scores})) == is_usable
 
 
 def test_the_command_fine_tunes_the_shipped_model_into_a_file_that_runs(export, options, caplog):

@@ -44,7 +44,8 @@ def calibrate(
     holds = max(losses[-1], mean(losses)) <= _MAX_AP50_LOSS
     logger.info(
         "INT8 changes the last exit's score by %+.1f and the mean exit's by %+.1f, so it %s used.",
-        *(-100 * losses[-1], -100 * mean(losses), "will be" if holds else "will not be"),
+        *(0.0 - round(100 * loss, 1) for loss in (losses[-1], mean(losses))),  # Never -0.0.
+        "will be" if holds else "will not be",
     )
     return candidate if holds else replace(info, activation_ranges={})
 

@@ -107,6 +107,14 @@ def _best_detection(answer: Answer) -> str:
     return f"{best.class_id} {best.score:.2f}" if best else "nothing"
 
 
+def _spread_over_exits(rows: Sequence[Row]) -> list[Row]:
+    """The first row, the last, and one between them, with an exit of its own if any has."""
+    first, *between, last = rows
+    shown = {_route(row.by_frequency[-1]) for row in (first, last)}
+    others = [row for row in between if _route(row.by_frequency[-1]) not in shown] or between
+    return [first, others[len(others) // 2], last]
+
+
 def save_picture(rows: Sequence[Row], path: Path) -> None:
     """One line of the node's own annotated images for each row."""
     lines = [np.hstack([read_image(answer.annotated) for answer in row.typical]) for row in rows]
@@ -149,7 +157,7 @@ def show(parameters: Sequence[str], picture: Path) -> None:
     print("\nBy default, a deadline picks the input size too:")
     print(table(by_size))
     print("\nDeadlines are shares of a full pass. AP50 is the exit's stored score, in percent.")
-    save_picture([by_exit[0], by_exit[len(by_exit) // 2], by_exit[-1]], picture)
+    save_picture(_spread_over_exits(by_exit), picture)
     print(f"Saved {picture}")
 
 

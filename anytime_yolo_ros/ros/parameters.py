@@ -39,7 +39,8 @@ class Parameter:
         return value
 
     def _scalar(self, value: Any) -> Any:
-        if self.kind is float and type(value) is int:
+        # `ros2 param load` sends a file's .inf as text.
+        if self.kind is float and (type(value) is int or value == "inf"):
             return float(value)
         is_nan = isinstance(value, float) and math.isnan(value)
         if is_nan or type(value) is not self.kind:

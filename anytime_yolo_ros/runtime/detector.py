@@ -145,8 +145,8 @@ class Detector:
 
     def settle_on(self, shapes: Sequence[Shape]) -> None:
         """Say which frame shapes to expect, which frees the engines from `load` that none uses."""
-        if not shapes:
-            raise AnytimeYoloError("settle_on needs at least one (height, width)")
+        if not shapes or any(np.shape(shape) != (2,) for shape in shapes):
+            raise AnytimeYoloError(f"settle_on needs a list of (height, width), not {shapes!r}")
         for height, width in shapes:
             check_shape(height, width)
         self._runner.forget_passes()

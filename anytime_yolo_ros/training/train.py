@@ -17,6 +17,7 @@ from anytime_yolo_ros.evaluation.coco import spread_evenly
 from anytime_yolo_ros.evaluation.quality import measure_quality, score_exits
 from anytime_yolo_ros.images import SIZE_STEP
 from anytime_yolo_ros.model.network import AnytimeYolo, save_model
+from anytime_yolo_ros.runtime.detector import DEFAULT_MIN_QUALITY
 from anytime_yolo_ros.training import curves
 from anytime_yolo_ros.training.batches import Batches
 from anytime_yolo_ros.training.hardware import Hardware
@@ -175,6 +176,19 @@ def _write_weights(job: Job, loop: Loop, out: Path, hardware: Hardware) -> None:
     save_model(out, loop.average, info, job.half)
     table = score_table(quality, info.architecture.exits)
     logger.info("%s, in percent:\n%s", SCORE_NAMES[info.quality_source], table)
+    if len(info.architecture.exits) > 1 and not _has_usable_early_exit(info):
+        logger.warning(
+            "No early exit reaches %.0f%% of the best score, so by default a pass at %d px cannot "
+            "stop early. Train longer or on more images.",
+            *(100 * DEFAULT_MIN_QUALITY, info.input_size),
+        )
+
+
+def _has_usable_early_exit(info: ModelInfo) -> bool:
+    scores, needs = info.quality[info.input_size], info.architecture.blocks_for
+    floor = DEFAULT_MIN_QUALITY * max(one.ap50 for one in scores.values())
+    whole = needs(info.architecture.last_exit)
+    return any(one.ap50 > floor and needs(exit) != whole for exit, one in scores.items())
 
 
 def _scored_sizes(smallest: int, largest: int) -> list[int]:
