@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from anytime_yolo_ros.images import Image
+from anytime_yolo_ros.images import Image, resize
 
 Colour = tuple[int, int, int]
 
@@ -47,7 +47,7 @@ def annotate(
     image: Image, result: Answer, class_names: Sequence[str], deadline_ms: float | None = None
 ) -> Image:
     """A copy of the image, of the same size, with the answer drawn on it."""
-    canvas = image.copy()
+    canvas = resize(image, image.shape[:2])
     _draw(canvas, result.boxes, result, class_names, deadline_ms)
     return canvas
 
@@ -56,7 +56,7 @@ def side_by_side(image: Image, results: Sequence[Answer], class_names: Sequence[
     """A grid with one panel for each result, in reading order."""
     scale = min(1.0, _PANEL_LONG_SIDE / max(image.shape[:2]))
     height, width = (max(1, round(side * scale)) for side in image.shape[:2])
-    small = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+    small = resize(image, (height, width), interpolation=cv2.INTER_AREA)
     columns = math.ceil(math.sqrt(len(results)))
     rows, gap = math.ceil(len(results) / columns), 4
     grid = np.zeros((rows * (height + gap) - gap, columns * (width + gap) - gap, 3), np.uint8)

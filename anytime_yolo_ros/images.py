@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import cv2
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from anytime_yolo_ros.architecture import STRIDES
 from anytime_yolo_ros.errors import AnytimeYoloError
 
-Image = NDArray[np.uint8]  # H×W×3, RGB.
+Image = NDArray[np.uint8]  # H×W×3, RGB. It may be a view of BGR pixels, so copy it with `resize`.
 Shape = tuple[int, int]  # Height, width.
 
 PAD_VALUE = 114
@@ -56,6 +57,18 @@ def _scaled(frame: Shape, length: int, new_length: int) -> Shape:
     return height, width
 
 
+def resize(
+    image: Image, shape: Shape, out: Image | None = None, interpolation: int = cv2.INTER_LINEAR
+) -> Image:
+    """A copy of that shape. It is as quick for `bgr[..., ::-1]`, which OpenCV copies bytewise."""
+    if image.strides[2] >= 0:
+        return cast(Image, cv2.resize(image, shape[::-1], out, interpolation=interpolation))
+    bgr = image[..., ::-1]
+    if bgr.shape[:2] != shape:
+        bgr = resize(bgr, shape, interpolation=interpolation)
+    return cast(Image, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, out))
+
+
 @dataclass(frozen=True)
 class Letterbox:
     """Where a frame lies within the input: scaled to fit, centred, and padded with grey."""
@@ -81,8 +94,7 @@ class Letterbox:
         bottom, right = self.top + self.height, self.left + self.width
         canvas[: self.top] = canvas[bottom:] = PAD_VALUE
         canvas[:, : self.left] = canvas[:, right:] = PAD_VALUE
-        window = canvas[self.top : bottom, self.left : right]
-        cv2.resize(image, (self.width, self.height), dst=window, interpolation=cv2.INTER_LINEAR)
+        resize(image, (self.height, self.width), out=canvas[self.top : bottom, self.left : right])
 
     def to_frame(self, boxes: NDArray[np.float32]) -> NDArray[np.float32]:
         """Map x0, y0, x1, y1 from the input's pixels to the frame's, clipped to it."""

@@ -59,10 +59,11 @@ def test_agrees_with_cv_bridge(tmp_path):
         assert error <= (1 if name.endswith("16") else 0), name
 
 
+@pytest.mark.parametrize("encoding", ["rgb8", "bgr8"])
 @pytest.mark.parametrize("step", [12, 13])
-def test_rgb8_is_not_copied(step):
+def test_three_bytes_a_pixel_are_not_copied(step, encoding):
     data = array.array("B", bytes(2 * step))
-    assert np.shares_memory(decode_raw(data, 2, 4, step, "rgb8", 0), np.frombuffer(data, np.uint8))
+    assert np.shares_memory(decode_raw(data, 2, 4, step, encoding), np.frombuffer(data, np.uint8))
 
 
 def test_big_endian_equals_little_endian():

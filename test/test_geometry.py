@@ -1,11 +1,13 @@
 """Letterboxing, decoding and NMS against slow, plain definitions."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 from anytime_yolo_ros.architecture import BOX_BINS
 from anytime_yolo_ros.detections import Detections, HeadOutput, decode, suppress
-from anytime_yolo_ros.images import PAD_VALUE, Letterbox, input_shape
+from anytime_yolo_ros.images import PAD_VALUE, Letterbox, input_shape, resize
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -26,6 +28,28 @@ def test_a_box_found_on_the_canvas_maps_back_to_where_it_was_drawn(seed):
     np.testing.assert_allclose(letterbox.to_frame(found)[0], box, atol=1.1 * pixel)
     padding = canvas.size - 3 * letterbox.height * letterbox.width
     assert (canvas == PAD_VALUE).sum() >= padding
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_view_of_bgr_pixels_is_drawn_like_its_rgb_copy(seed):
+    random = np.random.default_rng(seed)
+    frame = (24, 32) if seed % 4 == 0 else tuple(random.choice([1, 2, 7, 32, 90], 2).tolist())
+    padded_rows = random.integers(0, 256, (frame[0], frame[1] + seed % 3, 3), np.uint8)
+    view = padded_rows[:, : frame[1], ::-1]
+    from_view, from_copy = np.zeros((2, 32, 32, 3), np.uint8)
+    Letterbox.fit(frame, (32, 32)).draw(view, from_view)
+    Letterbox.fit(frame, (32, 32)).draw(view.copy(), from_copy)
+    np.testing.assert_array_equal(from_view, from_copy)
+    np.testing.assert_array_equal(resize(view, frame), view)
+
+
+def test_a_view_of_bgr_pixels_is_shrunk_without_a_copy_of_the_frame():
+    bgr = np.zeros((1080, 1920, 3), np.uint8)
+    tracemalloc.start()
+    resize(bgr[..., ::-1], (180, 320))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < bgr.size / 10
 
 
 @pytest.mark.parametrize("size", [32, 160, 320, 640])

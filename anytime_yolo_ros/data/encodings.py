@@ -52,7 +52,7 @@ ENCODINGS = (*_PACKED, *_YUV_422, *_YUV_420)
 def decode_raw(
     data: Buffer, height: int, width: int, step: int, encoding: str, is_bigendian: int = False
 ) -> Image:
-    """An Image message's pixels. For rgb8 the result is a view of `data`, so do not write to it."""
+    """An Image message's pixels. For rgb8 and bgr8 they are a view of `data`, so do not write."""
     _refuse_depth(encoding)
     if encoding not in ENCODINGS:
         raise AnytimeYoloError(f"unknown encoding {encoding!r}; these work: {', '.join(ENCODINGS)}")
@@ -70,6 +70,8 @@ def decode_raw(
         words = np.ascontiguousarray(rows).view(">u2" if is_bigendian else "<u2")
         rows = to_8_bits(words.astype(np.uint16, copy=False).reshape(height, width, -1))
     pixels = rows.reshape(height, width, layout.channels)
+    if layout.to_rgb == cv2.COLOR_BGR2RGB:
+        return pixels[..., ::-1]
     return pixels if layout.to_rgb is None else cast(Image, cv2.cvtColor(pixels, layout.to_rgb))
 
 

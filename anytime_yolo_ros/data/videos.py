@@ -62,7 +62,7 @@ class Video(Source):
                     self._report_end(index)
                     return
                 position = index + 1
-                image = cast(Image, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels))
+                image = cast(Image, pixels[..., ::-1])
                 stamp_ns = round(capture.get(cv2.CAP_PROP_POS_MSEC) * 1e6)
                 yield Frame(image, f"{self.path.name}#{index}", index, stamp_ns)
 

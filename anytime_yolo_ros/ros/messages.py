@@ -4,6 +4,7 @@ import array
 import math
 from collections.abc import Sequence
 
+import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from sensor_msgs.msg import CompressedImage
 from sensor_msgs.msg import Image as ImageMessage
@@ -34,7 +35,8 @@ def image_message(header: Header, image: Image) -> ImageMessage:
     height, width, _ = image.shape
     message = ImageMessage(header=header, height=height, width=width, step=3 * width)
     message.encoding = "rgb8"
-    message.data = array.array("B", image.tobytes())  # rclpy checks any other type byte by byte.
+    message.data = array.array("B")  # rclpy checks any other type byte by byte.
+    message.data.frombytes(np.ascontiguousarray(image).data)
     return message
 
 

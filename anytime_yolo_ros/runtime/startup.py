@@ -6,7 +6,7 @@ import logging
 import cv2
 import numpy as np
 
-from anytime_yolo_ros.images import Image, input_shape
+from anytime_yolo_ros.images import Image, input_shape, resize
 from anytime_yolo_ros.photos import bundled_photos
 from anytime_yolo_ros.planning.plan import Profile
 from anytime_yolo_ros.runtime.backend import Backend
@@ -44,4 +44,4 @@ def sample_frame() -> Image:
     """A bundled photo, as a 640×480 camera would give it."""
     bgr = cv2.imdecode(np.fromfile(bundled_photos()[0], np.uint8), cv2.IMREAD_COLOR)
     assert bgr is not None
-    return np.asarray(cv2.resize(bgr[..., ::-1], USUAL_FRAME[::-1]), np.uint8)
+    return resize(np.asarray(bgr[..., ::-1], np.uint8), USUAL_FRAME)

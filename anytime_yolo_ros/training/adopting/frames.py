@@ -12,6 +12,7 @@ from anytime_yolo_ros.data.frames import Source
 from anytime_yolo_ros.detections import DEFAULT_CONFIDENCE, Detections
 from anytime_yolo_ros.errors import AnytimeYoloError
 from anytime_yolo_ros.evaluation.quality import answer_photos
+from anytime_yolo_ros.images import resize
 from anytime_yolo_ros.model.network import AnytimeYolo
 from anytime_yolo_ros.wording import counted
 
@@ -28,7 +29,7 @@ def save_frames(source: Source, count: int, long_side: int, folder: Path) -> lis
     for frame in tqdm(source.spread(count), "Reading", total, leave=False, disable=None):
         scale = min(1.0, long_side / max(frame.image.shape[:2]))
         height, width = (max(1, round(side * scale)) for side in frame.image.shape[:2])
-        pixels = cv2.cvtColor(cv2.resize(frame.image, (width, height)), cv2.COLOR_RGB2BGR)
+        pixels = cv2.cvtColor(resize(frame.image, (height, width)), cv2.COLOR_RGB2BGR)
         _, jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])
         path = folder / f"{frame.index}.jpg"
         path.write_bytes(jpeg.tobytes())

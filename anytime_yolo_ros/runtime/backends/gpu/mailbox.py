@@ -2,13 +2,12 @@
 
 import ctypes
 
-import cv2
 import numpy as np
 from cuda.bindings import driver
 
 from anytime_yolo_ros.detections import MAX_CANDIDATES, Detections
 from anytime_yolo_ros.errors import AnytimeYoloError
-from anytime_yolo_ros.images import Image, Letterbox, Shape
+from anytime_yolo_ros.images import Image, Letterbox, Shape, resize
 from anytime_yolo_ros.runtime.backends.gpu.device import Resources, call
 from anytime_yolo_ros.runtime.backends.gpu.records import (
     CANDIDATE,
@@ -48,11 +47,8 @@ class Mailbox:
         fits = image.size <= len(self._pixels)
         height, width = image.shape[:2] if fits else (letterbox.height, letterbox.width)
         self._frame_bytes = 3 * height * width
-        frame = self._pixels[: self._frame_bytes].reshape(height, width, 3)
-        if fits:
-            np.copyto(frame, image)
-        else:
-            cv2.resize(image, (width, height), dst=frame, interpolation=cv2.INTER_LINEAR)
+        staged = self._pixels[: self._frame_bytes].reshape(height, width, 3)
+        resize(image, (height, width), out=staged)
         self.orders.frame = height, width
         self.orders.window = letterbox.top, letterbox.left, letterbox.height, letterbox.width
         ctypes.memset(ctypes.addressof(self.report), 0, ctypes.sizeof(Report))
