@@ -46,7 +46,6 @@ def random_profile(architecture, rng):
         blocks={at: rng.uniform(0.02, 1) ** 2 for at in range(len(architecture.blocks))},
         heads={at: rng.uniform(0, 0.6) for at in architecture.sub_exits},
         border=rng.uniform(0, 0.2),
-        fixed=rng.uniform(0, 1),
     )
 
 
@@ -63,7 +62,7 @@ def cpu_profile(architecture, border=0.08):
     times = {"conv": 0.5, "elan": 0.8, "aconv": 0.2, "csp_elan": 1.1, "spp_elan": 0.2}
     blocks = {at: times.get(block.kind, 0.03) for at, block in enumerate(architecture.blocks)}
     heads = {at: 4 / architecture.strides[at] for at in architecture.sub_exits}
-    return Profile(blocks, heads, border, fixed=0.4)
+    return Profile(blocks, heads, border)
 
 
 def area(plan, profile, quality):
@@ -242,11 +241,11 @@ def test_a_single_exit_is_one_chunk_of_the_blocks_it_needs(mode, value):
 
 
 def test_times_charge_heads_and_borders_as_each_mode_runs_them():
-    profile = Profile(dict.fromkeys(range(9), 1.0), dict.fromkeys(range(9), 10.0), 100, 1000)
+    profile = Profile(dict.fromkeys(range(9), 1.0), dict.fromkeys(range(9), 10.0), 100)
     chunks = (Chunk((0, 1, 2, 3, 4), (3, 4)), Chunk((5,), (3, 4)), Chunk((7,), (3, 7, 5)))
     soft = Plan(320, "soft", chunks)
-    assert soft.answer_times(profile) == [((3, 4), 1225), ((3, 7, 5), 1337)]
-    assert replace(soft, mode="hard").answer_times(profile) == [((3, 4), 1125), ((3, 7, 5), 1347)]
+    assert soft.answer_times(profile) == [((3, 4), 225), ((3, 7, 5), 337)]
+    assert replace(soft, mode="hard").answer_times(profile) == [((3, 4), 125), ((3, 7, 5), 347)]
     assert soft.overhead(profile) == 337 / 137
     assert soft.longest_wait(profile) == 221
 

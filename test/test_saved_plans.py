@@ -74,9 +74,9 @@ def test_a_missing_file_is_refused(tmp_path):
 
 
 def test_a_profile_comes_back_and_a_damaged_one_is_refused():
-    profile = Profile({0: 0.5, 1: 1.25}, {1: 0.1}, border=0.05, fixed=0.3)
+    profile = Profile({0: 0.5, 1: 1.25}, {1: 0.1}, border=0.05)
     fields = json.loads(json.dumps(profile.to_json()))
     assert Profile.from_json(fields) == profile
-    for damage in ({"border": float("nan")}, {"fixed": -1}, {"heads": []}, {"blocks": {"a": 1}}):
+    for damage in ({"border": float("nan")}, {"border": -1}, {"heads": []}, {"blocks": {"a": 1}}):
         with pytest.raises(AnytimeYoloError, match="damaged"):
             Profile.from_json({**fields, **damage})

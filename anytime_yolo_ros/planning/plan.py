@@ -18,7 +18,6 @@ class Profile:
     blocks: dict[int, float]
     heads: dict[int, float]  # By the block that the head reads.
     border: float = 0.0  # Paid once for each piece that is run.
-    fixed: float = 0.0  # Paid once a frame: letterbox, decoding and NMS.
 
     def cost(self, piece: "Piece") -> float:
         blocks = sum(self.blocks[block] for block in piece.blocks)
@@ -46,7 +45,6 @@ class Profile:
                 blocks={int(at): _duration(ms) for at, ms in fields["blocks"].items()},
                 heads={int(at): _duration(ms) for at, ms in fields["heads"].items()},
                 border=_duration(fields["border"]),
-                fixed=_duration(fields["fixed"]),
             )
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise AnytimeYoloError(f"the profile is damaged: {error!r}") from error
@@ -123,7 +121,7 @@ class Plan:
     def answer_times(self, profile: Profile) -> list[tuple[Exit, float]]:
         """For each exit, the shortest time in which a frame gets its answer, in milliseconds."""
         times: dict[Exit, float] = {}
-        elapsed = profile.fixed
+        elapsed = 0.0
         for chunk, piece, finisher in zip(self.chunks, self.pieces, self.finishers, strict=True):
             elapsed += profile.cost(piece)
             if chunk.exit:
