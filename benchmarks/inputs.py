@@ -38,7 +38,8 @@ BOXES_PER_PHOTO = 5
 def median_ms(job: Callable[[], object], seconds: float) -> float:
     """The median of three runs at least, and of as many as fit the time."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
+    end = time.perf_counter() + seconds
+    while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)

@@ -22,6 +22,7 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from anytime_yolo_ros.evaluation.speed import Spread
+from anytime_yolo_ros.installation import CONFIG_FOLDER
 from anytime_yolo_ros.ros.shared_memory import profile_variables
 from anytime_yolo_ros.tables import format_table
 
@@ -36,6 +37,8 @@ from node_support import (
     wait_for,
 )
 
+CAMERA_PROFILE = CONFIG_FOLDER / "fastdds_shm_localhost.xml"
+
 
 class Rival:
     """A node, and cameras that all publish at the same moment."""
@@ -45,7 +48,8 @@ class Rival:
         self._heard = queue.SimpleQueue()
         self._frame = image_message(photo(*size)[..., ::-1].copy(), "bgr8")
         profile = profile_variables({**os.environ, **THIS_MACHINE_ONLY})
-        peer = stack.enter_context(Peer({**profile, **dict(environment)}))
+        peer = stack.enter_context(Peer(dict.fromkeys(profile, str(CAMERA_PROFILE))))
+        peer.environment.update(profile, **dict(environment))  # For the node's process.
         if cameras != ("",):
             parameters["cameras"] = f"[{','.join(cameras)}]"
         prefixes = [f"{name}/" if name else "" for name in cameras]

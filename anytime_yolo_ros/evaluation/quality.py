@@ -24,7 +24,7 @@ from anytime_yolo_ros.model.network import AnytimeYolo
 from anytime_yolo_ros.planning.states import newest_exits, sub_exits_by_scale
 from anytime_yolo_ros.weights import Quality, QualityTable
 
-MAX_TABLE_PHOTOS = 500
+MAX_TABLE_PHOTOS = 1000
 _BATCH_PIXELS = 8 * 320 * 320
 
 # From a batch of letterboxed photos and the sub-exits to run, to each photo's heads.

@@ -32,7 +32,7 @@ class Profile:
         )
 
     def blocks_only(self) -> "Profile":
-        """The paper's accounting, in which heads, borders and NMS are free."""
+        """The paper's accounting, in which heads and borders are free."""
         return Profile(self.blocks, dict.fromkeys(self.heads, 0.0))
 
     def to_json(self) -> dict[str, Any]:
