@@ -8,6 +8,8 @@
       <type>SHM</type>
       <segment_size>27262976</segment_size>
       <maxMessageSize>16777216</maxMessageSize>
+      <!-- In fragments. The default, 512, overflows with four 1080p frames. -->
+      <port_queue_capacity>4096</port_queue_capacity>
     </transport_descriptor>
     <transport_descriptor>
       <transport_id>udp</transport_id>
